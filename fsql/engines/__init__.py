@@ -1,0 +1,1 @@
+"""Where rows live: one `Table` for each kind of database."""

@@ -1,0 +1,94 @@
+"""What a method takes and what it gives."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal
+
+from fsql.progress import Progress
+
+if TYPE_CHECKING:
+    from fsql.engines.base import Table
+
+Reads = Literal["summaries", "counts", "gram", "rows"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One run's data. Every column name is checked, and spelt as the table spells it."""
+
+    table: "Table"
+    features: tuple[str, ...]  # in table order; never nested, never empty
+    target: str | None = None
+    weight: str | None = None
+    seed: int = 0
+    k: int | None = None  # how many features the user will keep, if that is a count or a fraction
+    progress: Progress = field(default_factory=Progress)
+
+    @property
+    def label(self) -> str:
+        """The target of a supervised method."""
+        assert self.target is not None
+        return self.target
+
+
+@dataclass
+class FeatureScore:
+    """What a method found about one source column."""
+
+    feature: str
+    score: float | None = None  # the method's own number; None where it has none
+    merit: float | None = None  # what ranks it, larger first, if that is not `score`
+    importance: float | None = None  # 0..1; by default the merit, rescaled
+    p_value: float | None = None
+    log10_p: float | None = None
+    n: float | None = None  # the (weighted) rows behind the score, if not `Outcome.rows`
+    note: str | None = None
+    constant: bool = False  # ranks after every column that varies
+    extra: dict[str, Any] = field(default_factory=dict)  # further result columns
+
+
+@dataclass
+class Outcome:
+    """What a method found about a table."""
+
+    scores: list[FeatureScore]  # in any order; a feature that is left out gets a NULL score
+    rows: int  # the rows used
+    rows_skipped: int = 0  # the rows left out because their label is missing
+    sampled_from: int | None = None  # the rows that could have been used, if `rows` are a sample
+    selected: list[str] | None = None  # set by a method that chooses for itself
+    subsets: dict[int, dict[str, Any]] = field(default_factory=dict)  # size: features, score, cv_scores
+    details: dict[str, Any] = field(default_factory=dict)  # anything else, as plain JSON
+
+
+@dataclass(frozen=True)
+class Method:
+    """A method's declaration.
+
+    `function` is `"module:name"` of `f(task, *presets, option=default, ...) -> Outcome`, imported on
+    first use. Its keyword-only parameters are the method's options. One that declares `k` gets the
+    user's `k` as typed (a range or "best", say); the others find it in `Task.k`.
+    """
+
+    name: str
+    family: str
+    summary: str  # one line, for `fsql methods` and the reference page
+    function: str
+    reads: Reads
+    presets: tuple[Any, ...] = ()
+    supervised: bool = True
+
+    def load(self) -> Callable[..., Outcome]:
+        """The function that runs the method."""
+        function: Callable[..., Outcome] = resolve_name(self.function)
+        return function
+
+    def options(self) -> dict[str, Any]:
+        """The method's own options, with their defaults."""
+        parameters = inspect.signature(self.load()).parameters.values()
+        return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+    def run(self, task: Task, options: Mapping[str, Any]) -> Outcome:
+        """Run the method with options whose names have been checked."""
+        return self.load()(task, *self.presets, **options)

@@ -1,0 +1,25 @@
+"""Progress bars on standard error, for work that lasts."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+_QUIET_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Draws bars if `shown`. Work that ends within a second draws nothing."""
+
+    shown: bool = False
+
+    @contextmanager
+    def bar(self, what: str, total: float | None = None) -> Iterator[Callable[[float], object]]:
+        """Yield a function that advances a bar by some amount."""
+        if not self.shown:
+            yield lambda amount: None
+            return
+        from tqdm import tqdm
+
+        with tqdm(desc=what, total=total, delay=_QUIET_SECONDS, leave=False, unit_scale=True) as bar:
+            yield bar.update

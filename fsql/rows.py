@@ -1,0 +1,91 @@
+"""Rows in memory, for the methods that summaries cannot serve: all of them, or a sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql_udfs.arrays import Bools, Floats
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.kinds import as_numbers, kind_of
+
+_MOST_CLASSES = 1_000  # a label with more values is sampled without regard to them
+_RARE_CLASS_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows that have a label and a positive weight."""
+
+    features: tuple[str, ...]
+    x: Floats  # rows by features, column-major; NaN is missing; categories are 0, 1, ... in sorted order
+    categorical: Bools
+    y: Floats | None  # coded like a feature
+    weights: Floats | None
+    arrow: pa.Table  # the same rows as stored: features, label, weight and the columns asked for
+    skipped: int
+    sampled_from: int | None
+
+    def outcome(self, scores: list[FeatureScore], **findings: Any) -> Outcome:
+        """An outcome that reports how many rows were used."""
+        return Outcome(scores, len(self.x), self.skipped, self.sampled_from, **findings)
+
+
+def load_rows(task: Task, max_rows: int, also: Sequence[str] = ()) -> Rows:
+    """The task's rows; past `max_rows`, a sample drawn in the database that keeps rare classes."""
+    if isinstance(max_rows, bool) or not isinstance(max_rows, int) or max_rows < 2:
+        raise FsqlError(f"max_rows must be a whole number of at least 2, not {max_rows!r}.")
+    names = list(dict.fromkeys(filter(None, [*task.features, task.target, task.weight, *also])))
+    available, skipped = task.table.count(task.target)
+    sampling = available > max_rows
+    arrow = (
+        _sample(task, names, max_rows, available)
+        if sampling
+        else task.table.draw(names, task.target, 1.0, task.seed)
+    )
+    weights = None
+    if task.weight is not None:
+        weights = as_numbers(arrow[task.weight])
+        if np.any((weights < 0) | np.isinf(weights)):
+            raise FsqlError(
+                f"Column {task.weight!r} holds a negative or infinite weight; filter those rows out."
+            )
+        arrow, weights = arrow.filter(weights > 0), weights[weights > 0]
+    x = np.empty((arrow.num_rows, len(task.features)), order="F")
+    for position, feature in enumerate(task.features):
+        x[:, position] = encode(arrow[feature])
+    categorical = np.array([not task.table.columns[feature].ordered for feature in task.features])
+    y = None if task.target is None else encode(arrow[task.target])
+    return Rows(task.features, x, categorical, y, weights, arrow, skipped, available if sampling else None)
+
+
+def encode(column: pa.ChunkedArray) -> Floats:
+    """A column as doubles: numbers as they are, categories as their place in sorted order, NULL as NaN."""
+    if kind_of(column.type).ordered:
+        return as_numbers(column)
+    if pa.types.is_dictionary(column.type):
+        return as_numbers(column.combine_chunks().indices)
+    levels = pc.unique(column).drop_null()
+    return as_numbers(pc.index_in(column, levels.take(pc.sort_indices(levels))))
+
+
+def _sample(task: Task, names: Sequence[str], size: int, available: int) -> pa.Table:
+    """Exactly `size` rows or just under: the database draws a few too many, and they are cut here."""
+    counts = task.table.class_counts(task.target, _MOST_CLASSES) if task.target else None
+    wanted = size + 4 * size**0.5
+    rates: dict[Any, float] | float = min(1.0, wanted / available)
+    if counts is not None:
+        counts.pop(None, None)
+        floor = min(_RARE_CLASS_ROWS, size / (2 * len(counts)))
+        rates = {value: min(1.0, max(wanted / available, floor / n)) for value, n in counts.items()}
+    drawn = task.table.draw(names, task.target, rates, task.seed)
+    order = np.random.default_rng(task.seed).permutation(drawn.num_rows)
+    if counts is not None:
+        classes = encode(drawn[task.label])[order]
+        _, place, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+        order = order[np.argsort(sizes[place] > floor, kind="stable")]  # rare classes are cut last
+    return drawn.take(np.sort(order[:size]))

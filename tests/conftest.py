@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of public data sets, which are not part of the project."""
+    folder = os.environ.get("FSQL_REFERENCE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set FSQL_REFERENCE_DATA to the folder of reference data sets")
+    return Path(folder)

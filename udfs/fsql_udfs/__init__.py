@@ -1,0 +1,1 @@
+"""What runs inside a database: accumulators, scores and their registration in DuckDB."""
