@@ -1,0 +1,1 @@
+"""What the model-based methods share: folds, model matrices, estimators and solvers."""

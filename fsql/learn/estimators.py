@@ -1,0 +1,195 @@
+"""Estimators and scorers, given by name or as scikit-learn objects. scikit-learn is imported on first use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from fsql.methods.base import Task
+from fsql.rows import Rows
+from fsql_udfs.arrays import Array, Floats
+from fsql_udfs.errors import FsqlError, choose
+from fsql_udfs.kinds import Kind
+
+MOST_CLASSES = 1_000
+_MOST_WHOLE_CLASSES = 64
+_MOST_REPEATED_ROWS = 5_000_000
+
+Scorer = Callable[[Any, Floats, Array, Floats | None], float]  # fitted estimator, x, y, weights
+
+_Recipe = tuple[str, dict[str, Any]]
+_LOGISTIC: _Recipe = ("linear_model:LogisticRegression", {"max_iter": 1000})
+_NAMED: dict[str, tuple[_Recipe | None, _Recipe | None]] = {  # name: classifier, regressor
+    "logistic": (_LOGISTIC, None),
+    "linear": (_LOGISTIC, ("linear_model:LinearRegression", {})),
+    "ridge": (("linear_model:RidgeClassifier", {}), ("linear_model:Ridge", {})),
+    "lasso": (None, ("linear_model:Lasso", {"alpha": 0.01})),
+    "tree": (("tree:DecisionTreeClassifier", {}), ("tree:DecisionTreeRegressor", {})),
+    "forest": (("ensemble:RandomForestClassifier", {}), ("ensemble:RandomForestRegressor", {})),
+    "boosting": (
+        ("ensemble:HistGradientBoostingClassifier", {}),
+        ("ensemble:HistGradientBoostingRegressor", {}),
+    ),
+    "knn": (("neighbors:KNeighborsClassifier", {}), ("neighbors:KNeighborsRegressor", {})),
+    "svm": (("svm:LinearSVC", {}), ("svm:LinearSVR", {})),
+    "naive_bayes": (("naive_bayes:GaussianNB", {}), None),
+}
+_LEAST_SQUARES = ("linear", "ridge")  # these regress on any numeric label, unless told otherwise
+_SCORER_ALIASES = {
+    "auc": "roc_auc",
+    "log_loss": "neg_log_loss",
+    "mae": "neg_mean_absolute_error",
+    "mse": "neg_mean_squared_error",
+    "rmse": "neg_root_mean_squared_error",
+}
+
+
+def classifies(task: Task, problem: str = "auto") -> bool:
+    """Whether the label holds classes: text, booleans, two values, or up to 64 whole numbers that repeat."""
+    problem = choose("problem", problem, ("auto", "classification", "regression"))
+    kind = task.table.columns[task.label]
+    if problem == "regression" and not kind.ordered:
+        raise FsqlError(f"Regression needs a numeric label, and {task.label!r} holds categories.")
+    if problem != "auto":
+        return problem == "classification"
+    if kind in (Kind.CATEGORY, Kind.BOOLEAN):
+        return True
+    counts = task.table.class_counts(task.label, _MOST_WHOLE_CLASSES + 1)
+    if counts is None:
+        return False
+    counts.pop(None, None)
+    if len(counts) <= 2:
+        return True
+    few = len(counts) <= _MOST_WHOLE_CLASSES and (
+        task.weight is not None or sum(counts.values()) >= 3 * len(counts)
+    )
+    return kind is Kind.NUMBER and few and all(float(value).is_integer() for value in counts)
+
+
+def labels(task: Task, rows: Rows, classification: bool) -> Array:
+    """The label as a model takes it: finite numbers, or classes as 0, 1, ... in sorted order."""
+    assert rows.y is not None
+    if len(rows.y) == 0 or rows.y.min() == rows.y.max():
+        raise FsqlError(f"A model needs rows with at least two values of the label {task.label!r}.")
+    if not classification:
+        if np.isinf(rows.y).any():
+            raise FsqlError(f"The label {task.label!r} holds an infinity; filter those rows out.")
+        return rows.y
+    classes, codes = np.unique(rows.y, return_inverse=True)
+    if len(classes) > MOST_CLASSES:
+        raise FsqlError(
+            f"The label {task.label!r} has more than {MOST_CLASSES:,} classes; "
+            "merge some, or use regression on a numeric label."
+        )
+    return codes
+
+
+@dataclass(frozen=True)
+class Model:
+    """An unfitted estimator, and how to feed it."""
+
+    given: Any  # a name from `_NAMED`, or the user's estimator
+    classification: bool
+    seed: int = 0
+
+    @property
+    def standardise(self) -> bool:
+        """Named estimators get standardised columns; a user's own gets numbers as they are."""
+        return isinstance(self.given, str)
+
+    def build(self) -> Any:
+        """A fresh estimator. Any `random_state` that was left open is set to the seed."""
+        from sklearn.base import clone
+
+        if isinstance(self.given, str):
+            recipe = _NAMED[self.given][not self.classification]
+            assert recipe is not None
+            estimator = resolve_name(f"sklearn.{recipe[0]}")(**recipe[1])
+        else:
+            estimator = clone(self.given)
+        unset = [name for name, value in estimator.get_params().items() if value is None]
+        return estimator.set_params(
+            **{name: self.seed for name in unset if name.split("__")[-1] == "random_state"}
+        )
+
+    def fit(self, x: Floats, y: Array, weights: Floats | None = None) -> Any:
+        """A fitted copy. An estimator that takes no weights gets each row as often as its weight says."""
+        from sklearn.utils.validation import has_fit_parameter
+
+        estimator = self.build()
+        keywords = {}
+        if weights is not None and has_fit_parameter(estimator, "sample_weight"):
+            keywords["sample_weight"] = weights
+        elif weights is not None:
+            if np.any(weights % 1) or weights.sum() > _MOST_REPEATED_ROWS:
+                raise FsqlError(
+                    f"{type(estimator).__name__} takes no sample_weight, so weights must be whole numbers "
+                    f"that sum to at most {_MOST_REPEATED_ROWS:,}; use another estimator, or no weight."
+                )
+            x, y = (np.repeat(part, weights.astype(np.int64), axis=0) for part in (x, y))
+        try:
+            return estimator.fit(x, y, **keywords)
+        except ValueError as error:
+            raise FsqlError(
+                f"The estimator {type(estimator).__name__} could not be fitted: {error}"
+            ) from error
+
+
+def choose_model(task: Task, estimator: Any = None, problem: str = "auto") -> Model:
+    """The model for an `estimator` option. None is logistic regression for classes, and ridge for numbers."""
+    problem = choose("problem", problem, ("auto", "classification", "regression"))
+    if estimator is None:
+        classification = classifies(task, problem)
+        return Model("logistic" if classification else "ridge", classification, task.seed)
+    if isinstance(estimator, str):
+        estimator = choose("estimator", estimator, _NAMED)
+        can_classify, can_regress = (recipe is not None for recipe in _NAMED[estimator])
+        if problem == "auto" and estimator in _LEAST_SQUARES and task.table.columns[task.label].ordered:
+            problem = "regression"
+    elif all(hasattr(estimator, name) for name in ("fit", "get_params")) and not isinstance(estimator, type):
+        from sklearn.base import is_classifier, is_regressor
+
+        can_classify, can_regress = not is_regressor(estimator), not is_classifier(estimator)
+    else:
+        raise FsqlError(f"estimator must be a scikit-learn estimator or one of: {', '.join(_NAMED)}.")
+    if can_classify != can_regress:
+        only = "classification" if can_classify else "regression"
+        if problem not in ("auto", only):
+            raise FsqlError(f"The estimator does only {only}; choose another, or leave problem out.")
+        problem = only
+    return Model(estimator, classifies(task, problem), task.seed)
+
+
+def scoring_name(scoring: str | None, classification: bool) -> str:
+    """scikit-learn's name for a scorer. The default is what estimators score by: accuracy or R2."""
+    if scoring is None:
+        return "accuracy" if classification else "r2"
+    return _SCORER_ALIASES.get(scoring.lower(), scoring.lower())
+
+
+def choose_scorer(scoring: Any, classification: bool, classes: int = 2) -> Scorer:
+    """A scorer, larger is better, from a name or a `scorer(estimator, x, y)`.
+
+    With more than two `classes`, AUC, F1, recall and precision are averaged over the classes.
+    """
+    from sklearn.metrics import get_scorer, get_scorer_names
+
+    if scoring is None or isinstance(scoring, str):
+        name = choose(
+            "scoring", scoring_name(scoring, classification), [*get_scorer_names(), *_SCORER_ALIASES]
+        )
+        if classes > 2 and name in ("roc_auc", "f1", "recall", "precision", "jaccard"):
+            name += "_ovr" if name == "roc_auc" else "_macro"
+        scoring = get_scorer(name)
+    elif not callable(scoring):
+        raise FsqlError(f"scoring must be the name of a scikit-learn scorer or a function, not {scoring!r}.")
+
+    def score(fitted: Any, x: Floats, y: Array, weights: Floats | None) -> float:
+        try:
+            return float(scoring(fitted, x, y, **({} if weights is None else {"sample_weight": weights})))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise FsqlError(f"scoring does not suit this estimator, label or weight: {error}") from error
+
+    return score

@@ -1,0 +1,130 @@
+"""Cross-validation folds that split no entity and never train on the future."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fsql.learn.options import whole
+from fsql.rows import Rows
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.kinds import Kind, kind_of
+
+Fold = tuple[Ints, Ints]  # positions of the training rows and of the test rows
+
+
+def fold_columns(cv: Any, groups: str | None = None, time: str | None = None) -> list[str]:
+    """The columns that `make_folds` reads, for `load_rows(also=...)`."""
+    return [name for name in (cv, groups, time) if isinstance(name, str)]
+
+
+def make_folds(
+    rows: Rows,
+    cv: Any = 5,
+    groups: str | None = None,
+    time: str | None = None,
+    *,
+    stratify: bool = False,
+    seed: int = 0,
+) -> list[Fold]:
+    """Folds from a count, the name of a column that holds the fold, or a scikit-learn splitter.
+
+    No value of `groups` is on both sides of a fold; NULL is one group. Every training row is strictly
+    earlier in `time` than every test row; a row without a time is never used. A row whose fold is NULL
+    is always trained on. With fewer rows, groups or times than folds, there are fewer folds.
+    """
+    assert rows.y is not None
+    entity = None if groups is None else dense_codes(rows.arrow[groups])
+    moment = None if time is None else _moments(rows.arrow[time], time)
+    if isinstance(cv, str):
+        folds = _leave_out(dense_codes(rows.arrow[cv]))
+    elif hasattr(cv, "split"):
+        folds = _from_splitter(cv, rows.x, rows.y, entity, moment)
+    elif moment is not None:
+        folds = _forward(moment, whole("cv", cv, 2))
+    else:
+        folds = _leave_out(_deal(rows.y, entity, whole("cv", cv, 2), stratify, seed))
+    if moment is not None:
+        folds = [_before_test(fold, moment, entity) for fold in folds]
+    elif entity is not None and any(np.isin(entity[test], entity[train]).any() for train, test in folds):
+        raise FsqlError(
+            f"cv puts one value of {groups!r} on both sides of a fold; give cv as a number, "
+            "or as a splitter that knows groups, such as GroupKFold."
+        )
+    folds = [(train, test) for train, test in folds if len(train) and len(test)]
+    if not folds:
+        named = ", ".join(map(repr, fold_columns(cv, groups, time)))
+        cause = f"check that {named} can be split in two" if named else "at least two rows are needed"
+        raise FsqlError(f"No fold has both training rows and test rows: {cause}.")
+    return folds
+
+
+def dense_codes(column: pa.ChunkedArray) -> Ints:
+    """Each value's place among the distinct values in sorted order, with -1 for NULL and NaN."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    missing = pc.is_null(column, nan_is_null=True).to_numpy()
+    if missing.all():
+        return np.full(len(column), -1)
+    return np.where(missing, -1, pc.rank(column, tiebreaker="dense").to_numpy().astype(np.int64) - 1)
+
+
+def _moments(column: pa.ChunkedArray, name: str) -> Ints:
+    if kind_of(column.type) is Kind.CATEGORY:
+        try:
+            column = column.cast(pa.string()).cast(pa.timestamp("us"))
+        except pa.ArrowException:
+            raise FsqlError(f"time column {name!r} holds text; cast it to a date or a number.") from None
+    return dense_codes(column)
+
+
+def _leave_out(fold_of: Ints) -> list[Fold]:
+    names = np.unique(fold_of[fold_of >= 0])
+    return [(np.flatnonzero(fold_of != name), np.flatnonzero(fold_of == name)) for name in names]
+
+
+def _deal(y: Floats, entity: Ints | None, count: int, stratify: bool, seed: int) -> Ints:
+    """Deal shuffled rows, or whole groups, to the folds in turn, one class after another."""
+    unit = np.arange(len(y)) if entity is None else np.unique(entity, return_inverse=True)[1]
+    sizes = np.bincount(unit)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    if stratify:
+        order = order[np.argsort((np.bincount(unit, y) / sizes)[order], kind="stable")]
+    fold_of = np.empty(len(sizes), np.int64)
+    fold_of[order] = np.arange(len(sizes)) % count
+    return fold_of[unit]
+
+
+def _forward(moment: Ints, count: int) -> list[Fold]:
+    """Cut time into `count` + 1 spans of about equal rows; test on each span but the first."""
+    sizes = np.bincount(moment[moment >= 0], minlength=1)
+    if len(sizes) <= count + 1:
+        span = np.arange(len(sizes))
+    else:
+        span = ((np.cumsum(sizes) - sizes / 2) * (count + 1) / sizes.sum()).astype(np.int64)
+    return _leave_out(np.where(moment >= 0, span[moment], -1))
+
+
+def _before_test(fold: Fold, moment: Ints, entity: Ints | None) -> Fold:
+    train, test = (side[moment[side] >= 0] for side in fold)
+    train = train[moment[train] < moment[test].min(initial=len(moment))]
+    if entity is not None:
+        train = train[~np.isin(entity[train], entity[test])]
+    return train, test
+
+
+def _from_splitter(cv: Any, x: Floats, y: Floats, entity: Ints | None, moment: Ints | None) -> list[Fold]:
+    """A splitter sees the rows in time order if there is a time, and otherwise in table order."""
+    order = np.arange(len(y)) if moment is None else np.argsort(moment, kind="stable")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            splits = cv.split(
+                x if moment is None else x[order], y[order], None if entity is None else entity[order]
+            )
+            return [(order[train], order[test]) for train, test in splits]
+    except ValueError as error:
+        raise FsqlError(f"cv could not split the rows: {error}") from error
