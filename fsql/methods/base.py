@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fsql.engines.base import Table
 
 Reads = Literal["summaries", "counts", "gram", "rows"]
+Direction = Literal["high", "low", "from_zero", "from_half"]
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Method:
     reads: Reads
     presets: tuple[Any, ...] = ()
     supervised: bool = True
+    direction: Direction = "high"  # which scores are strong, for `threshold=`
 
     def load(self) -> Callable[..., Outcome]:
         """The function that runs the method."""

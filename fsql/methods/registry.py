@@ -1,16 +1,16 @@
-"""Every method, declared once. Option checking, `fsql methods` and the reference page derive from this."""
+"""Every method. Option checking, `fsql methods` and the reference page derive from this list."""
+
+from importlib import import_module
 
 from fsql.methods.base import Method
 from fsql_udfs.errors import choose
 
-METHODS: tuple[Method, ...] = (
-    # One column at a time
-    # Unsupervised
-    # Several columns at a time
-    # Model-based
-    # On top of a model
-    # Subset search
-)
+METHODS: tuple[Method, ...] = ()
+for _family in ("filters", "mic", "unsupervised", "multivariate", "relief", "models", "meta", "search"):
+    try:
+        METHODS += tuple(getattr(import_module(f"fsql.methods.{_family}"), "METHODS", ()))
+    except ModuleNotFoundError:
+        continue
 
 
 def find(name: str) -> Method:

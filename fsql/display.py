@@ -1,0 +1,108 @@
+"""Tables as text, HTML, CSV and JSON."""
+
+import csv
+import html
+import io
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from fsql.run import Run, plain
+
+if TYPE_CHECKING:
+    from fsql.result import Result
+
+PREVIEW_ROWS = 40
+_IN_HEADING = ("n_skipped", "sampled_from")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def heading(run: Run, parts: Sequence["Result"]) -> str:
+    """One line on what was run, on how many rows."""
+    source = " ".join(run.source.split())
+    source = source if len(source) <= 60 else f"{source[:57]}..."
+    text = f"{run.method} on {source}" + (f", target {run.target}" if run.target else "")
+    text += f": {sum(part.rows for part in parts):,} rows"
+    if any(part.sampled_from for part in parts):
+        text += f" sampled from {sum(part.sampled_from or part.rows for part in parts):,}"
+    if skipped := sum(part.rows_skipped for part in parts):
+        text += f", {skipped:,} more left out for a missing label"
+    return text
+
+
+def as_text(table: pa.Table, title: str = "", most: int | None = None) -> str:
+    """Aligned columns under a title."""
+    table = _telling(table) if title else table
+    columns = []
+    for name, values in zip(table.column_names, table.slice(0, most).columns, strict=True):
+        cells = [_printable(text) for text in (name, *map(_cell, values.to_pylist()))]
+        width = max(map(len, cells))
+        pad = str.rjust if _is_number(values.type) else str.ljust
+        columns.append([pad(cell, width) for cell in cells])
+    lines = [_printable(title), *("  ".join(row).rstrip() for row in zip(*columns, strict=True))]
+    if most is not None and table.num_rows > most:
+        lines.append(f"... and {table.num_rows - most:,} more")
+    return "\n".join(filter(None, lines))
+
+
+def as_html(table: pa.Table, title: str) -> str:
+    """The first rows, for a notebook, with importance drawn as a bar."""
+    shown = _telling(table).slice(0, PREVIEW_ROWS)
+    head = "".join(f"<th>{html.escape(name)}</th>" for name in shown.column_names)
+    body = []
+    for row in shown.to_pylist():
+        cells = {name: html.escape(_cell(value)) for name, value in row.items()}
+        if row.get("importance") is not None:
+            cells["importance"] = f'<meter value="{row["importance"]:.3f}"></meter> {cells["importance"]}'
+        body.append(
+            "<tr>" + "".join(f'<td style="text-align:left">{c}</td>' for c in cells.values()) + "</tr>"
+        )
+    more = (
+        f"<p>... and {table.num_rows - shown.num_rows:,} more</p>" if table.num_rows > shown.num_rows else ""
+    )
+    return f"<p>{html.escape(title)}</p><table><tr>{head}</tr>{''.join(body)}</table>{more}"
+
+
+def as_csv(table: pa.Table) -> str:
+    """CSV in which text that a spreadsheet would run as a formula stands behind an apostrophe."""
+
+    def safe(value: Any) -> Any:
+        value = _cell(value) if isinstance(value, list) else value
+        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+    out = io.StringIO()
+    rows = [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]
+    csv.writer(out, lineterminator="\n").writerows([safe(value) for value in row] for row in rows)
+    return out.getvalue().removesuffix("\n")
+
+
+def as_json(table: pa.Table) -> str:
+    """A JSON array with an object for each row."""
+    return json.dumps(plain(table.to_pylist()), ensure_ascii=False, indent=1)
+
+
+def _telling(table: pa.Table) -> pa.Table:
+    """Without the columns that are empty or that the heading covers."""
+    quiet = [name for name in table.column_names if table[name].null_count == table.num_rows > 0]
+    return table.select([name for name in table.column_names if name not in (*quiet, *_IN_HEADING)])
+
+
+def _is_number(arrow_type: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    return "" if value is None else str(value)
+
+
+def _printable(text: str) -> str:
+    """Control characters spelt out, so that a column name cannot drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

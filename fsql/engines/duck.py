@@ -1,0 +1,223 @@
+"""DuckDB as a home for sources and score tables."""
+
+import os
+import re
+import sys
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from fsql import files
+from fsql.engines.base import Engine, Table
+from fsql.engines.duck_sql import kind_of_type, literal, quote
+from fsql.engines.duck_table import DuckTable
+from fsql.progress import Progress
+from fsql_udfs.errors import FsqlError, unknown
+from fsql_udfs.kinds import Kind
+
+_QUERY = re.compile(
+    r"(\s|--[^\n]*\n|/\*.*?\*/)*(\(|(select|from|with|values|table|pivot|unpivot)[\s(*'\"])", re.I | re.S
+)
+_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^."]+)')
+_URL_SECRETS = re.compile(r"(?<=://)[^/\s'@]*@|\?[^\s']*=[^\s']*")
+
+
+class DuckEngine(Engine):
+    """Works on the caller's own connection, so it sees temp tables and the open transaction."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+
+    @contextmanager
+    def open(self, source: Any, progress: Progress, **read_options: Any) -> Iterator[Table]:
+        source = os.fspath(source) if isinstance(source, os.PathLike) else source
+        with translated_errors():
+            if isinstance(source, str) and not _QUERY.match(source) and files.is_file(source):
+                with files.read_sql(self.connection, source, **read_options) as select:
+                    yield DuckTable(_without_secrets(source), select, self._sql, progress)
+                return
+            if read_options:
+                raise FsqlError(
+                    f"Option {next(iter(read_options))!r} is for files, and this source is not one."
+                )
+            if isinstance(source, str):
+                select = self._query(source) if _QUERY.match(source) else f"FROM {self._existing(source)}"
+                yield DuckTable(_without_secrets(source), select, self._sql, progress)
+            else:
+                relation = self._relation(source)
+                name = f"{type(source).__module__.partition('.')[0].lstrip('_')} {type(source).__name__}"
+                if relation is source:
+                    name = _without_secrets(relation.sql_query())
+                yield DuckTable(
+                    name, "FROM fsql_source", lambda sql: relation.query("fsql_source", sql), progress, False
+                )
+
+    def describe(self, name: str) -> dict[str, Kind] | None:
+        with translated_errors():
+            kinds = self._lookup(name)
+            if not kinds:
+                return None
+            if kinds[0] == "VIEW":
+                raise FsqlError(f"{name!r} is a view, and is left as it is. Choose another name.")
+            relation = self._sql(f"FROM {_qualified(name)}")
+            return dict(zip(relation.columns, map(kind_of_type, relation.types), strict=True))
+
+    def append(self, name: str, rows: pa.Table, replacing: Mapping[str, Any] | None = None) -> None:
+        target, staged = _qualified(name), f"fsql_{uuid.uuid4().hex}"
+        with translated_errors():
+            self.connection.register(staged, rows)
+            try:
+                with self._transaction():
+                    self._run(f"CREATE TABLE IF NOT EXISTS {target} AS FROM {staged} LIMIT 0")
+                    if replacing:
+                        self._run(
+                            f"DELETE FROM {target} WHERE {_where({k: [v] for k, v in replacing.items()})}"
+                        )
+                    self._run(f"INSERT INTO {target} BY NAME FROM {staged}")
+            finally:
+                with suppress(duckdb.TransactionException):
+                    self.connection.unregister(staged)
+
+    def fetch(
+        self,
+        name: str,
+        where: Mapping[str, Sequence[Any]] | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> pa.Table:
+        listed = ", ".join(map(quote, columns)) if columns else "*"
+        with translated_errors():
+            return self._sql(
+                f"SELECT {listed} FROM {_qualified(name)} WHERE {_where(where or {})}"
+            ).to_arrow_table()
+
+    def create_view(self, name: str, table: Table, columns: Sequence[str], replace: bool) -> None:
+        assert isinstance(table, DuckTable)
+        with translated_errors():
+            if "BASE TABLE" in (kinds := self._lookup(name)) or "LOCAL TEMPORARY" in kinds:
+                raise FsqlError(
+                    f"{name!r} is a table, and is left as it is. Choose another name for the view."
+                )
+            if _parts(name)[-1].lower() in self._read_by(table):
+                raise FsqlError(
+                    f"The source reads {name!r}, so the view cannot take that name. Choose another."
+                )
+            select = f"SELECT {', '.join(map(quote, columns))} FROM (\n{table.select}\n)"
+            self._run(f"CREATE {'OR REPLACE ' * replace}VIEW {_qualified(name)} AS {select}")
+
+    def _read_by(self, table: DuckTable) -> set[str]:
+        return {name.lower() for name in re.findall(r"\w+", table.select)}
+
+    def _sql(self, fsql_statement: str) -> duckdb.DuckDBPyRelation:
+        return self.connection.sql(fsql_statement)
+
+    def _run(self, fsql_statement: str) -> None:
+        self.connection.execute(fsql_statement).fetchall()
+
+    def _query(self, text: str) -> str:
+        """A source that is a query, without its closing semicolon."""
+        statements = self.connection.extract_statements(text)
+        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+            raise FsqlError("A source that is a query must be one SELECT statement.")
+        ends = [start for start, kind in duckdb.tokenize(text) if kind == duckdb.token_type.operator]
+        raw = text.encode()
+        return raw[: min((start for start in ends if raw[start : start + 1] == b";"), default=None)].decode()
+
+    def _existing(self, name: str) -> str:
+        """A table or view by its qualified name, or else by the name taken whole."""
+        for spelling in dict.fromkeys([_qualified(name), quote(name)]):
+            with suppress(duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException):
+                self._sql(f"FROM {spelling}").columns  # noqa: B018 - binds the name
+                return spelling
+        known = [
+            table for (table,) in self._sql("SELECT table_name FROM information_schema.tables").fetchall()
+        ]
+        if _parts(name)[-1] in known:
+            self._sql(f"FROM {_qualified(name)}").columns  # noqa: B018 - raises DuckDB's own reason
+        raise unknown("table, view or file", name, known)
+
+    def _lookup(self, name: str) -> list[str]:
+        """The types of whatever the name could mean, temporary objects first."""
+        *scope, table = (literal(part.lower()) for part in _parts(name))
+        catalog, schema = "lower(table_catalog)", "lower(table_schema)"
+        places = [
+            "in_search_path(table_catalog, table_schema)",
+            "("
+            + " OR ".join(
+                f"{schema} = {s} AND table_catalog = current_database() OR {catalog} = {s} AND {schema} = 'main'"
+                for s in scope
+            )
+            + ")",
+            f"[{catalog}, {schema}] = [{', '.join(scope)}]",
+        ]
+        sql = (
+            f"SELECT table_type FROM information_schema.tables WHERE lower(table_name) = {table} "
+            f"AND {places[min(len(scope), 2)]} ORDER BY table_catalog <> 'temp'"
+        )
+        return [kind for (kind,) in self._sql(sql).fetchall()]
+
+    def _relation(self, source: Any) -> duckdb.DuckDBPyRelation:
+        if isinstance(source, duckdb.DuckDBPyRelation):
+            return source
+        if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+            return self.connection.from_df(source)
+        if isinstance(source, pa.RecordBatchReader):
+            source = source.read_all()  # a method may need several passes
+        try:
+            return self.connection.from_arrow(source)
+        except (duckdb.InvalidInputException, TypeError) as error:
+            raise FsqlError(
+                f"A {type(source).__name__} cannot be a source. Give a table name, a query, a file, "
+                "a DuckDB relation, or an Arrow, pandas or Polars table."
+            ) from error
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """The caller's open transaction, or else one of our own."""
+        ask = "SELECT txid_current()"
+        if self._sql(ask).fetchall() == self._sql(ask).fetchall():
+            yield
+            return
+        self.connection.begin()
+        try:
+            yield
+        except BaseException:
+            self.connection.rollback()
+            raise
+        self.connection.commit()
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    """Raise DuckDB's complaints as fsql's own, without the SQL that fsql generated."""
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise
+    except duckdb.Error as error:
+        message = str(error).partition("\n\nLINE ")[0].removeprefix("Invalid Input Error: ")
+        raise FsqlError(_without_secrets(message)) from None
+
+
+def _parts(name: str) -> list[str]:
+    if not isinstance(name, str) or not name.strip(' ."'):
+        raise FsqlError(f"{name!r} is not the name of a table.")
+    return [quoted.replace('""', '"') or bare for quoted, bare in _NAME_PART.findall(name)]
+
+
+def _qualified(name: str) -> str:
+    return ".".join(map(quote, _parts(name)))
+
+
+def _where(values: Mapping[str, Sequence[Any]]) -> str:
+    tests = [
+        f"{quote(name)} IN ({', '.join(map(literal, listed)) or 'NULL'})" for name, listed in values.items()
+    ]
+    return " AND ".join(tests) or "true"
+
+
+def _without_secrets(text: str) -> str:
+    return _URL_SECRETS.sub("", text)

@@ -1,0 +1,159 @@
+"""A call's arguments, checked against a method and a table, and then run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+from fsql import ranking
+from fsql.engines.base import Table
+from fsql.keep import RULES, Keep
+from fsql.methods.base import FeatureScore, Method, Outcome, Task
+from fsql.progress import Progress
+from fsql.result import Result, Segments, gather
+from fsql.run import Origin, Run, as_list, plain
+from fsql_udfs.errors import FsqlError, choose, unknown
+from fsql_udfs.kinds import Kind
+
+MOST_FEATURES = 100_000
+_COMMON = ("features", "exclude", "weight", "by", "seed")
+_NAME_A_COLUMN = ("groups", "time", "cv")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One method on one table."""
+
+    method: Method
+    task: Task
+    options: dict[str, Any]  # the method's own
+    keep: Keep
+    columns: tuple[str, ...]  # the features, with the nested columns that no method scores
+    by: tuple[str, ...]
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, method: Method, table: Table, target: str | None, given: Mapping[str, Any], progress: Progress
+    ) -> "Request":
+        """Check every name and rule in `given`. An option that is None counts as left out."""
+        own = method.options()
+        for name in given:
+            if name not in (*own, *_COMMON, *RULES):
+                raise unknown(f"option of {method.name}:", name, [*own, *_COMMON, *RULES])
+        given = {name: value for name, value in given.items() if value is not None}
+        if target is None and method.supervised:
+            raise FsqlError(f"Method {method.name!r} needs a target: the column to predict.")
+        options = {name: value for name, value in given.items() if name in own}
+        if "k" in own and "k" not in given and "fraction" in given:
+            options["k"] = given.pop("fraction")
+        keep = Keep(**{name: value for name, value in given.items() if name in RULES and name not in own})
+        seed = given.get("seed", 0)
+        if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
+            raise FsqlError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+
+        def find(role: str, names: Any) -> list[str]:
+            return [_column(table, role, name) for name in as_list(names)]
+
+        (target,), (weight,) = find("target", target) or [None], find("weight", given.get("weight")) or [None]
+        if weight is not None and table.columns[weight] not in (Kind.NUMBER, Kind.BOOLEAN):
+            raise FsqlError(
+                f"Column {weight!r} cannot be the weight: it does not hold numbers. Cast it first."
+            )
+        by = find("by", given.get("by"))
+        named = {
+            name: find(name, options[name])[0]
+            for name in _NAME_A_COLUMN
+            if isinstance(options.get(name), str)
+        }
+        options |= named | ({"fixed": find("fixed", options["fixed"])} if "fixed" in options else {})
+        taken = {target, weight, *by, *named.values(), *_any_columns(table, given.get("exclude"))}
+        asked = _any_columns(table, given["features"]) if "features" in given else table.columns
+        columns = tuple(name for name in table.columns if name in asked and name not in taken)
+        features = tuple(name for name in columns if table.columns[name] is not Kind.NESTED)
+        if not columns:
+            raise FsqlError(f"No column is left to score in {table.name}. Check features= and exclude=.")
+        if len(columns) > MOST_FEATURES:
+            raise FsqlError(
+                f"{len(columns):,} columns are past the limit of {MOST_FEATURES:,}. Use features=."
+            )
+        task = Task(table, features, target, weight, int(seed), keep.count(len(features)), progress)
+        settings = plain({name: value for name, value in {**given, **options}.items() if name != "seed"})
+        return cls(method, task, options, keep, columns, tuple(dict.fromkeys(by)), settings)
+
+    def answer(self, choosing: bool, origin: Origin | None = None) -> Result | Segments:
+        """Run the method. If `choosing` and nothing says what to keep, columns of no importance go."""
+        task, method = self.task, self.method
+        settings = self.settings | plain(origin.read_options if origin else {})
+        run = Run(method.name, task.table.name, task.target, settings, task.seed)
+        if not self.by:
+            return self.result(run, self.outcome(task), choosing, origin)
+        parts = [
+            replace(self.result(run, outcome, choosing, origin), segment=dict(zip(self.by, key, strict=True)))
+            for key, outcome in self._segment_outcomes()
+        ]
+        return gather(run, parts, origin)
+
+    def outcome(self, task: Task) -> Outcome:
+        """What the method finds in some of the table's rows."""
+        return (
+            self.method.run(task, self.options)
+            if task.features
+            else Outcome([], *task.table.count(task.target))
+        )
+
+    def choose(self, task: Task) -> list[str]:
+        """The columns that this request would keep, given other rows."""
+        outcome = self.outcome(task)
+        return self._selected(ranking.rank(outcome.scores, task.features), outcome, choosing=True)
+
+    def result(self, run: Run, outcome: Outcome, choosing: bool, origin: Origin | None) -> Result:
+        """An outcome, ranked and cut."""
+        kinds = self.task.table.columns
+        nested = [
+            FeatureScore(name, n=0, note="nested type: score its fields or its length instead")
+            for name in self.columns
+            if kinds[name] is Kind.NESTED
+        ]
+        extras = {name: [] for row in outcome.scores[:1] for name in row.extra if name == "flags"}
+        ranked = ranking.rank(
+            [*outcome.scores, *(replace(row, extra=dict(extras)) for row in nested)], self.columns
+        )
+        selected = self._selected(ranked, outcome, choosing)
+        counts = (outcome.rows, outcome.rows_skipped, outcome.sampled_from)
+        return Result(run, ranked, selected, *counts, outcome.subsets, outcome.details, origin=origin)
+
+    def _selected(self, ranked: Sequence[FeatureScore], outcome: Outcome, choosing: bool) -> list[str]:
+        if outcome.selected is not None and not self.keep.rules:
+            return list(outcome.selected)
+        if choosing and not self.keep.rules:
+            ranked = [row for row in ranked if row.importance]
+        return self.keep.apply(ranked, self.method.direction)
+
+    def _segment_outcomes(self) -> list[tuple[tuple[Any, ...], Outcome]]:
+        if self.method.reads == "summaries" and self.task.features:
+            from fsql.methods.filters.run import score_segments
+
+            return score_segments(self.task, self.by, *self.method.presets, **self.options)
+        outcomes = []
+        for key, table in self.task.table.segments(self.by):
+            try:
+                outcomes.append((key, self.outcome(replace(self.task, table=table))))
+            except FsqlError as error:
+                raise FsqlError(f"In segment {dict(zip(self.by, key, strict=True))}: {error}") from error
+        return outcomes
+
+
+def _column(table: Table, role: str, name: str) -> str:
+    found = choose(f"{role} column", name, table.columns)
+    if table.columns[found] is Kind.NESTED:
+        raise FsqlError(
+            f"Column {found!r} has a nested type, so it cannot serve as {role}. Use one of its fields."
+        )
+    return found
+
+
+def _any_columns(table: Table, names: Any) -> set[str]:
+    return {
+        name if name in table.columns else choose("column", name, table.columns) for name in as_list(names)
+    }
