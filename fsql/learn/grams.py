@@ -1,0 +1,231 @@
+"""A task's model matrix as moments, for each fold or class.
+
+Up to `max_rows` they come from rows in memory, on the folds and encodings that any estimator would get.
+Past it they come from one scan of every row, in flat memory.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from fsql.learn.encoding import Encoder, common_levels
+from fsql.learn.estimators import labels
+from fsql.learn.folds import Fold, fold_columns, make_folds
+from fsql.learn.moments import Moments, SumsEncoder
+from fsql.learn.options import whole
+from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.rows import Rows, load_rows
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.gram import MOST_CELLS, Gram, Term
+from fsql_udfs.kinds import as_numbers
+from fsql_udfs.parts import AtRandom, ByHash, ByRange, ByValue, Parts
+
+MAX_ROWS = 100_000
+_PREVIEW_ROWS = 100_000  # the sample that finds a scan's common levels and its cuts in time
+
+
+class TooWideError(FsqlError):
+    """The moments would take more memory than they may; a caller that has the rows can work from those."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """One fold, encoded as its training rows say. The label's columns come last, and are not in `source`."""
+
+    train: Moments
+    test: Moments
+    source: Ints  # for each matrix column, the position of its feature; ascending
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Which rows stand behind some moments."""
+
+    rows: int
+    skipped: int
+    sampled_from: int | None = None
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Usage":
+        """That of rows in memory."""
+        return cls(len(rows.x), rows.skipped, rows.sampled_from)
+
+    def outcome(self, scores: list[FeatureScore], **findings: Any) -> Outcome:
+        """An outcome that reports how many rows were used."""
+        return Outcome(scores, self.rows, self.skipped, self.sampled_from, **findings)
+
+
+@dataclass(frozen=True)
+class FoldGrams:
+    """Columns are encoded as by `Encoder`, unscaled, and the label's come last."""
+
+    splits: list[Split]
+    whole: Moments  # of all rows
+    source: Ints  # for `whole`
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class ClassGrams:
+    """Each class's moments, in the order of the classes. Missing numbers take the mean of all rows."""
+
+    classes: list[Moments]
+    source: Ints
+    usage: Usage
+
+
+def fold_grams(
+    task: Task, cv: Any = 5, groups: str | None = None, time: str | None = None, max_rows: int = MAX_ROWS
+) -> FoldGrams:
+    """The moments for regressing on a numeric label; without `cv`, only those of all rows.
+
+    Past `max_rows`, folds that `can_scan` refuses are made from a sample.
+    """
+    if task.table.count(task.target)[0] > whole("max_rows", max_rows, 2) and can_scan(task, cv, groups, time):
+        return scan_folds(task, cv, groups, time)
+    rows = load_rows(task, max_rows, fold_columns(cv, groups, time))
+    y = labels(task, rows, False)
+    folds = [] if cv is None else make_folds(rows, cv, groups, time, seed=task.seed)
+    return row_grams(rows, y[:, None], folds)
+
+
+def can_scan(task: Task, cv: Any, groups: str | None, time: str | None) -> bool:
+    """Whether a row's fold can be told from that row alone: not so for a splitter, or two fold options."""
+    ordered = time is None or task.table.columns[time].ordered
+    splitter = hasattr(cv, "split") and not isinstance(cv, str)
+    return ordered and not splitter and len(fold_columns(cv, groups, time)) < 2
+
+
+def row_grams(rows: Rows, targets: Floats, folds: Sequence[Fold]) -> FoldGrams:
+    """The moments of rows in memory, followed by the columns of `targets`."""
+    plain = not rows.categorical.any() and bool(np.isfinite(rows.x).all())
+
+    def moments(encoder: Encoder | None, at: Ints) -> Moments:
+        width = len(rows.features) if encoder is None else len(encoder.source)
+        if (width + targets.shape[1]) ** 2 * (2 * len(folds) + 1) > MOST_CELLS:
+            raise TooWideError(
+                f"{width:,} encoded columns in {len(folds):,} folds are too many for cross-product matrices; "
+                "narrow them with features= or a one-column method first."
+            )
+        matrix = np.empty((width + targets.shape[1], len(at)))
+        if encoder is None:
+            np.take(rows.x.T, at, axis=1, out=matrix[:width], mode="wrap")
+        else:
+            matrix[:width] = encoder.transform(rows.x, at).T
+        matrix[width:] = targets[at].T
+        return Moments.of(matrix.T, None if rows.weights is None else rows.weights[at])
+
+    every = np.arange(len(targets))
+    if plain and _leaves_one_part_out(folds, len(targets)):
+        source = np.arange(len(rows.features))
+        tests = [moments(None, test) for _, test in folds]
+        splits = [
+            Split(reduce(add, tests[:at] + tests[at + 1 :]), one, source) for at, one in enumerate(tests)
+        ]
+        return FoldGrams(splits, splits[0].train + tests[0], source, Usage.of(rows))
+    splits = []
+    for train, test in folds:
+        encoder = Encoder.fit(rows, train)
+        splits.append(Split(moments(encoder, train), moments(encoder, test), encoder.source))
+    encoder = Encoder.fit(rows)
+    return FoldGrams(splits, moments(encoder, every), encoder.source, Usage.of(rows))
+
+
+def scan_folds(task: Task, cv: Any, groups: str | None, time: str | None) -> FoldGrams:
+    """The moments of every row, for folds that `can_scan`."""
+    preview = _preview(task, time)
+    parts: Parts
+    if cv is None:
+        parts = AtRandom()
+    elif isinstance(cv, str):
+        parts = ByValue(cv)
+    elif time is not None:
+        assert preview is not None
+        parts = ByRange(time, _cuts(as_numbers(preview.arrow[time]), whole("cv", cv, 2)))
+    elif groups is not None:
+        parts = ByHash(groups, whole("cv", cv, 2), task.seed)
+    else:
+        parts = AtRandom(whole("cv", cv, 2), task.seed)
+    gram = _scan(task, preview, parts, task.label)
+    if Term("missing", task.label) in gram.terms:
+        raise FsqlError(f"The label {task.label!r} holds an infinity; filter those rows out.")
+    total = reduce(add, gram.sums.values()) if gram.sums else None
+    if total is None or total.low[-1] == total.high[-1]:
+        raise FsqlError(f"A model needs rows with at least two values of the label {task.label!r}.")
+    encoder = SumsEncoder(gram, [*task.features, task.label])
+    source = encoder.source[:-1]
+    keys: list[Any] = [key for key in gram.sums if key is not None]
+    keys.sort()
+    splits = []
+    for at, key in enumerate(keys):
+        if (
+            others := keys[:at]
+            if time
+            else [other for other in (*keys, None) if other in gram.sums.keys() - {key}]
+        ):
+            train = reduce(add, [gram.sums[other] for other in others])
+            splits.append(
+                Split(encoder.moments(train, train), encoder.moments(gram.sums[key], train), source)
+            )
+    if cv is not None and not splits:
+        raise FsqlError(
+            f"No fold has both training rows and test rows: check that {parts.column or 'the table'!r} "
+            "can be split in two."
+        )
+    return FoldGrams(splits, encoder.moments(total, total), source, Usage(gram.rows, gram.skipped))
+
+
+def class_grams(task: Task) -> ClassGrams:
+    """The moments of the features in each class of the label, from every row."""
+    gram = _scan(task, _preview(task, None), ByValue(task.label))
+    if len(gram.sums) < 2:
+        raise FsqlError(f"The label {task.label!r} must have at least two classes.")
+    keys: list[Any] = list(gram.sums)
+    sums = [gram.sums[key] for key in sorted(keys)]
+    encoder, total = SumsEncoder(gram, task.features), reduce(add, sums)
+    classes = [encoder.moments(one, total) for one in sums]
+    return ClassGrams(classes, encoder.source, Usage(gram.rows, gram.skipped))
+
+
+def _preview(task: Task, time: str | None) -> Rows | None:
+    """A sample of the category columns and the time, if there are any."""
+    categories = tuple(name for name in task.features if not task.table.columns[name].ordered)
+    if not categories and time is None:
+        return None
+    return load_rows(replace(task, features=categories), _PREVIEW_ROWS, [time] if time else [])
+
+
+def _scan(task: Task, preview: Rows | None, parts: Parts, *also: str) -> Gram:
+    levels = {}
+    if preview is not None:
+        for name, codes in zip(preview.features, preview.x.T, strict=True):
+            marked = [
+                np.isnan(codes) if np.isnan(c) else codes == c for c in common_levels(codes, preview.weights)
+            ]
+            levels[name] = [preview.arrow[name][int(at.argmax())].as_py() for at in marked if at.any()]
+    numbers = (*(name for name in task.features if name not in levels), *also)
+    return task.table.reduce(Gram(numbers, levels, task.target, task.weight, parts))
+
+
+def _cuts(times: Floats, count: int) -> tuple[float, ...]:
+    """Where each span of time but the first opens, for `count` + 1 spans of about equal rows."""
+    values, sizes = np.unique(times[~np.isnan(times)], return_counts=True)
+    if len(values) <= count + 1:
+        return tuple(values[1:].tolist())
+    spans = ((np.cumsum(sizes) - sizes / 2) * (count + 1) / sizes.sum()).astype(np.int64)
+    return tuple(values[1:][np.diff(spans) > 0].tolist())
+
+
+def _leaves_one_part_out(folds: Sequence[Fold], size: int) -> bool:
+    """Whether the test sets partition the rows, and each fold trains on all the others."""
+
+    def covers(*sides: Ints) -> bool:
+        together = np.concatenate(sides)
+        return len(together) == size and bool(np.bincount(together, minlength=size).all())
+
+    return bool(folds) and covers(*(test for _, test in folds)) and all(covers(*fold) for fold in folds)
