@@ -17,22 +17,33 @@ _WORTH_BOUNDING = 24  # atoms
 _BOUNDING_SHARE = 0.3  # of the work that the bounds might save
 
 
-@jit(fastmath=True, forceinline=True)
-def _cost(below: Ints, phi: Floats, start: int, end: int) -> float:
-    """The cost of the column that holds atoms `start` to `end`."""
+@jit()
+def _fill_costs(below: Ints, phi: Floats, first: int, last: int, end: int, costs: Floats) -> None:
+    """Set `costs[start]` to the cost of the column from `start` to `end`, for `first <= start < last`."""
     rows = below.shape[1] - 1
-    s, t = np.uint64(start), np.uint64(end)
-    size = below[t, np.uint64(rows)] - below[s, np.uint64(rows)]
-    parts = 0.0
-    if size < len(phi):
-        for row in range(rows):
-            parts += phi[np.uint64(below[t, row] - below[s, row])]
-        return float(phi[np.uint64(size)] - parts)
-    for row in range(rows):
-        count = below[t, row] - below[s, row]
-        if count:
-            parts += count * math.log(count)
-    return float(size * math.log(size) - parts)
+    while first < last and below[end, rows] - below[first, rows] >= len(phi):
+        cost = 0.0
+        for row in range(rows + 1):
+            count = below[end, row] - below[first, row]
+            cost += (count if row == rows else -count) * math.log(max(count, 1))
+        costs[first] = cost
+        first += 1
+    # Unsigned indices spare the check for negative ones, and rows go by fours to spare stores.
+    u = np.uint64
+    low, high, everything = u(first), u(last), u(rows)
+    size = below[end, everything]
+    for start in range(low, high):
+        costs[start] = phi[u(size - below[start, everything])]
+    for row in range(0, rows - 3, 4):
+        a, b, c, d = u(row), u(row + 1), u(row + 2), u(row + 3)
+        in_a, in_b, in_c, in_d = below[end, a], below[end, b], below[end, c], below[end, d]
+        for start in range(low, high):
+            pair = phi[u(in_a - below[start, a])] + phi[u(in_b - below[start, b])]
+            costs[start] -= pair + (phi[u(in_c - below[start, c])] + phi[u(in_d - below[start, d])])
+    for a in range(u(rows - rows % 4), everything):
+        in_a = below[end, a]
+        for start in range(low, high):
+            costs[start] -= phi[u(in_a - below[start, a])]
 
 
 @jit(fastmath=True)
@@ -43,13 +54,11 @@ def least_costs(below: Ints, phi: Floats, most: int) -> Floats:
     costs = np.empty(atoms)
     for end in range(1, atoms + 1):
         layers = most if end == atoms else most - 1
-        for start in range(end if layers > 1 else 1):
-            costs[start] = _cost(below, phi, start, end)
+        _fill_costs(below, phi, np.int64(0), end if layers > 1 else 1, end, costs)
         cheapest = least[0, end] = costs[0]
         for layer in range(1, layers):
-            before, last = least[layer - 1, layer:end], costs[layer:end]
-            for start in range(end - layer):
-                total = before[start] + last[start]
+            for start in range(np.uint64(layer), np.uint64(end)):
+                total = least[layer - 1, start] + costs[start]
                 cheapest = total if total < cheapest else cheapest
             least[layer, end] = cheapest
     return least[:, atoms].copy()
@@ -64,28 +73,22 @@ def _priced(below: Ints, phi: Floats, price: float, budget: float, least: Floats
     price can be forgotten: with short columns, the work is linear.
     """
     atoms = len(below) - 1
-    starts = np.zeros(atoms + 1, np.int64)
-    columns = np.zeros(atoms + 1, np.int64)
-    totals = np.empty(atoms + 1)
+    columns, costs = np.zeros(atoms + 1, np.int64), np.empty(atoms)
     least[0] = 0.0
-    alive = 1
+    first = np.int64(0)
     for end in range(1, atoms + 1):
-        cheapest, chosen = np.inf, 0
-        for place in range(alive):
-            start = starts[place]
-            total = totals[place] = least[start] + _cost(below, phi, start, end)
+        _fill_costs(below, phi, first, end, end, costs)
+        cheapest, chosen = np.inf, np.uint64(0)
+        for start in range(np.uint64(first), np.uint64(end)):
+            total = least[start] + costs[start]
             if total < cheapest:
                 cheapest, chosen = total, start
         least[end], columns[end] = cheapest + price, columns[chosen] + 1
-        budget -= alive
+        budget -= end - first
         if budget < 0:
             return 0, 0.0
-        kept = 0
-        for place in range(alive):
-            starts[kept] = starts[place]
-            kept += totals[place] < cheapest + price
-        starts[kept] = end
-        alive = kept + 1
+        while first < end and least[first] + costs[first] >= least[end]:
+            first += 1
     return columns[atoms], budget
 
 
@@ -133,11 +136,12 @@ def improve(below: Ints, phi: Floats, most: int, best: float) -> float:
     through = np.zeros(atoms + 1)
     if atoms < _WORTH_BOUNDING or most == 2:
         return max(best, _score_of_some(below, phi, through, 0.0, scales, most))
-    halves = least_costs(below, phi, min(most, 2))
+    halves = least_costs(below, phi, np.int64(2))
     whole, finest = halves[0], 0.0
     best = max(best, (whole - halves[1]) / scales[2])
     for atom in range(atoms):
-        finest += _cost(below, phi, atom, atom + 1)
+        _fill_costs(below, phi, atom, atom + 1, atom + 1, through)
+        finest += through[atom]
     gains = np.full(most + 1, whole - finest)  # upper bounds
     for columns in range(rows, most):
         gains[columns] = 0.0  # more columns gain no less, on the same scale
