@@ -1,0 +1,137 @@
+"""A census of the cells in text columns, by the form that each is written in, and SQL to read each form."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import duckdb
+
+from fsql.engines.duck_sql import literal, quote
+from fsql.files import spellings, sql
+from fsql.files.options import ReadOptions
+
+_FEW_VALUES = 50
+_SPACES = " \t\r\n\u00a0\u202f"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The cells of one column that share a form and a unit."""
+
+    form: str
+    unit: str
+    count: int
+    distinct: int  # an upper bound, in a column whose values seldom repeat
+    values: list[str]  # some of them; all, if they are few
+    shortest: int
+    longest: int
+    untidy: bool  # some have spaces around them, or accents as separate characters
+    decorated: bool  # some are numbers that a cast alone does not read
+
+
+def tidy(cell: str) -> str:
+    """SQL for a cell without the spaces around it, and with its accents composed."""
+    return f"nfc_normalize(trim({cell}, {literal(_SPACES)}))"
+
+
+def bare_number(cell: str) -> str:
+    """SQL for a number without its unit and spacing, and with its sign in front."""
+    cell = f"regexp_replace(replace({cell}, '\u2212', '-'), {literal(spellings.UNIT)}, '')"
+    cell = f"regexp_replace({cell}, '[ \u00a0\u202f''\u2019]([0-9]{{3}})', '\\1', 'g')"
+    cell = f"trim({cell}, {literal(_SPACES)})"
+    return rf"regexp_replace({cell}, '^\(([0-9.,]+)\)$|^([0-9.,]+)-$', '-\1\2')"
+
+
+def spelt_date(cell: str, day_first: bool) -> str:
+    """SQL for the timestamp in a cell that matches `spellings.OTHER_DATE`, or NULL."""
+    formats = sql.texts(spellings.date_formats(day_first))
+    return f"try_strptime(regexp_replace({cell}, '[-/., ]+', ' ', 'g'), [{formats}])"
+
+
+def iso_timestamp(cell: str) -> str:
+    """SQL for an ISO timestamp, in UTC if it has an offset: a plain cast would drop the offset."""
+    offset = literal(f"(:[0-9.]+) ?({spellings.OFFSET})$")
+    instant = rf"TRY_CAST(regexp_replace({cell}, {offset}, '\1\2') AS TIMESTAMPTZ)"
+    return (
+        f"CASE WHEN regexp_matches({cell}, {offset}) THEN make_timestamp(epoch_us({instant})) "
+        f"ELSE TRY_CAST({cell} AS TIMESTAMP) END"
+    )
+
+
+def census(
+    con: duckdb.DuckDBPyConnection,
+    table: str,
+    columns: Sequence[str],
+    varied: Collection[str],
+    options: ReadOptions,
+) -> dict[str, list[Cells]]:
+    """Count every cell of `columns`. Values are grouped first, except in `varied` columns."""
+    parts = []
+    for grouped in (True, False):
+        places = [place for place, column in enumerate(columns) if (column not in varied) == grouped]
+        if places:
+            names = ", ".join(quote(columns[place]) for place in places)
+            cells = f"SELECT unnest({places}) AS place, unnest([{names}]) AS raw FROM {table}"
+            count = "count(*)" if grouped else "1"
+            parts.append(f"SELECT place, raw, {count} AS n FROM ({cells}) {'GROUP BY ALL' * grouped}")
+    found: dict[str, list[Cells]] = {column: [] for column in columns}
+    if not parts:
+        return found
+    # Free text needs none of the work on numbers.
+    numeric = literal(r"^[^A-Za-z]*[0-9][^A-Za-z]*([eE][+-]?[0-9]+| [^0-9 ]+)?$")
+    query = f"""
+        WITH tidied AS (
+            SELECT *, if(regexp_full_match(raw, '[!-~]([ -~]*[!-~])?'), raw, {tidy("raw")}) AS v
+            FROM ({" UNION ALL ".join(parts)}) WHERE raw IS NOT NULL
+        ), stripped AS (
+            SELECT *, CASE WHEN {_matches("v", spellings.plain_number(".,"))} THEN v
+                WHEN regexp_matches(v, {numeric}) THEN {bare_number("v")} END AS bare
+            FROM tidied
+        ), formed AS (SELECT *, {_form(options)} AS form FROM stripped)
+        SELECT place, form,
+            CASE WHEN form LIKE 'number%' AND bare <> v
+                THEN trim(regexp_extract(v, {literal(spellings.UNIT)})) ELSE '' END AS unit,
+            sum(n)::BIGINT, count(*), min(v, {_FEW_VALUES}), min(length(v)), max(length(v)),
+            bool_or(v <> raw), coalesce(bool_or(bare <> v), false)
+        FROM formed GROUP BY ALL ORDER BY ALL"""
+    for place, *fields in con.sql(query).fetchall():
+        found[columns[place]].append(Cells(*fields))
+    return found
+
+
+def _matches(cell: str, pattern: str) -> str:
+    return f"regexp_full_match({cell}, {literal(pattern)})"
+
+
+def _form(options: ReadOptions) -> str:
+    """SQL for the form of the tidy cell `v`, whose `bare` number is NULL if it cannot be one."""
+    day_first, month_first = spelt_date("v", True), spelt_date("v", False)
+
+    def number(decimal: str) -> str:
+        return _matches("bare", f"{spellings.plain_number(decimal)}|{spellings.grouped_number(decimal)}")
+
+    named = sql.texts(["", *options.missing])
+    tests = {
+        "missing": f"lower(v) IN ({sql.texts(spellings.MISSING)}) OR v IN ({named})",
+        "na": "v = 'NA'",
+        "placeholder": f"lower(v) IN ({sql.texts(spellings.PLACEHOLDERS)})",
+        "given_date": f"try_strptime(v, {literal(options.date_format)}) IS NOT NULL"
+        if options.date_format
+        else "false",
+        "number_padded": _matches("v", spellings.PADDED),
+        "number_huge": f"{_matches('v', spellings.WHOLE)} AND TRY_CAST(v AS BIGINT) IS NULL",
+        "number_whole": _matches("bare", spellings.WHOLE),
+        "number_doubtful.": _matches("bare", spellings.doubtful_number(".")),
+        "number_doubtful,": _matches("bare", spellings.doubtful_number(",")),
+        "number.": number("."),
+        "number,": f"{number(',')} AND NOT {_matches('v', spellings.ADDRESS)}",
+        "iso_date": f"{_matches('v', spellings.ISO_DATE)} AND TRY_CAST(v AS DATE) IS NOT NULL",
+        "iso_timestamp": f"{_matches('v', spellings.ISO_TIMESTAMP)} AND TRY_CAST(v AS DATE) IS NOT NULL",
+        "clock": f"{_matches('v', spellings.CLOCK)} AND TRY_CAST(v AS TIME) IS NOT NULL",
+    }
+    cases = " ".join(f"WHEN {test} THEN '{form}'" for form, test in tests.items())
+    return f"""CASE {cases}
+        WHEN {_matches("v", spellings.OTHER_DATE)} THEN CASE
+            WHEN {day_first} IS NULL THEN if({month_first} IS NULL, 'word', 'date_month_first')
+            WHEN {month_first} IS NULL THEN 'date_day_first'
+            WHEN {day_first} = {month_first} THEN 'date' ELSE 'date_doubtful' END
+        ELSE 'word' END"""

@@ -1,0 +1,215 @@
+"""What each text column holds, decided from all of its cells."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fsql.engines.duck_sql import literal, quote
+from fsql.files import cells, spellings, sql
+from fsql.files.cells import Cells
+from fsql.files.options import ReadOptions, option, tell
+from fsql_udfs.errors import FsqlError
+
+_ABSENT = ("missing", "na", "placeholder")
+_DATES = ("iso_", "date", "given_date")
+_FEW_CATEGORIES = 12
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the whole file shows, for the columns that cannot tell by themselves."""
+
+    forms: frozenset[str]  # of all cells
+    semicolons: bool
+
+
+def conversions(
+    found: Mapping[str, Sequence[Cells]], habits: Habits, options: ReadOptions, source: str
+) -> dict[str, str]:
+    """SQL that reads each column as what it holds. Raises where two readings are plausible."""
+    return {name: _Column(name, groups, habits, options, source).read() for name, groups in found.items()}
+
+
+def _count(groups: Sequence[Cells]) -> int:
+    return sum(group.count for group in groups)
+
+
+def _distinct(groups: Sequence[Cells]) -> int:
+    return sum(group.distinct for group in groups)
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    groups: Sequence[Cells]
+    habits: Habits
+    options: ReadOptions
+    source: str
+
+    @property
+    def where(self) -> str:
+        return f"Column {self.name!r} of {self.source}"
+
+    @property
+    def present(self) -> list[Cells]:
+        return [group for group in self.groups if group.form not in _ABSENT]
+
+    def having(self, *forms: str) -> list[Cells]:
+        """The cells whose form starts with one of these."""
+        return [group for group in self.groups if group.form.startswith(forms)]
+
+    def cell(self, *absent: str) -> str:
+        """SQL for the tidy cell, with NULL for the `absent` forms."""
+        cell = quote(self.name)
+        if any(group.untidy for group in self.groups):
+            cell = cells.tidy(cell)
+        markers = sorted({value for group in self.having(*absent) for value in group.values})
+        if any(group.distinct > len(group.values) for group in self.having(*absent)):
+            markers += self.options.missing
+        return f"CASE WHEN {cell} NOT IN ({sql.texts(markers)}) THEN {cell} END" if markers else cell
+
+    def read(self) -> str:
+        """SQL for the column's values."""
+        if self.name in self.options.text:
+            return self.cell("missing")
+        if not self.present:
+            return self.words()
+        numbers = self.having("number")
+        units = {group.unit: 0 for group in numbers}
+        for group in numbers:
+            units[group.unit] += group.count
+        unit = max(units, key=units.__getitem__, default="")
+        money = [symbol for symbol in units if re.fullmatch(spellings.CURRENCY, symbol)]
+        alike = ("", money[0]) if len(money) == 1 and unit in ("", *money) else (unit,)
+        numbers = [group for group in numbers if group.unit in alike]
+        for kind, groups, read in (
+            ("numbers", numbers, self.numbers),
+            ("dates", self.having(*_DATES), self.dates),
+            ("times", self.having("clock"), lambda: f"CAST({self.cell(*_ABSENT)} AS TIME)"),
+        ):
+            odd = [group for group in self.present if group not in groups]
+            if not odd:
+                return read()
+            if _count(groups) > _count(odd):
+                self.judge_mixture(kind, groups, odd)
+                return self.words()
+        if len(units) > 1 and len(self.having("number")) == len(self.present):
+            tell(f"{self.where} is read as text, as its numbers have different units.")
+        return self.words()
+
+    def judge_mixture(self, kind: str, usual: Sequence[Cells], odd: Sequence[Cells]) -> None:
+        """Raise, unless a column that is mostly of one kind is plainly a set of categories or codes."""
+        value, count = odd[0].values[0], _count(odd)
+        finding = f"{self.where} holds {kind}, but also text such as {value!r} in {count:,} of its rows."
+        remedy = f"pass {option('missing', value)} to treat that as missing"
+        categories = _distinct(usual) <= min(_FEW_CATEGORIES, _count(usual) / 3)
+        codes = _distinct(odd) >= 3 and all(g.form in ("number_whole", "number_padded") for g in usual)
+        if not (categories or codes):
+            raise FsqlError(
+                f"{finding} Correct the file, {remedy}, or pass {option('text', self.name)} "
+                "to read the column as categories."
+            )
+        if categories or 9 * count < _count(usual):
+            tell(f"{finding} It is read as categories; to read {kind}, {remedy}.")
+
+    def words(self) -> str:
+        """Categories, or truth values."""
+        values = {value for group in self.present for value in group.values}
+        complete = all(group.distinct == len(group.values) for group in self.present)
+        lowered = {value.lower() for value in values}
+        for true, false in spellings.TRUTH_PAIRS:
+            whole_words = len(true) > 1 and lowered and lowered < {true, false}
+            others = [v for group in self.having("placeholder") for v in group.values if v.isalpha()]
+            if complete and not others and (lowered == {true, false} or whole_words):
+                return f"lower({self.cell(*_ABSENT)}) = '{true}'"
+        if complete and len(lowered) < len(values) and min(map(len, values)) > 1:
+            twins = next([a, b] for a in sorted(values) for b in values if a < b and a.lower() == b.lower())
+            tell(f"{self.where} holds both {twins[0]!r} and {twins[1]!r}, which count as two categories.")
+        codes = values and all(re.fullmatch(spellings.CODE, value) for value in values)
+        return self.cell("missing") if codes else self.cell("missing", "na")
+
+    def numbers(self) -> str:
+        """Numbers, unless they are codes that would lose their leading zeros or last digits."""
+        groups, padded = self.present, self.having("number_padded")
+        whole = len(self.having("number_whole", "number_padded", "number_huge")) == len(groups)
+        one_width = max(group.longest for group in groups) == min(group.shortest for group in groups)
+        if whole and padded and (one_width or 20 * _count(padded) >= _count(groups)):
+            tell(f"{self.where} is read as text, to keep the leading zeros of {padded[0].values[0]!r}.")
+            return self.cell(*_ABSENT)
+        if whole and self.having("number_huge"):
+            return self.cell(*_ABSENT)
+        cell = self.cell(*_ABSENT)
+        if any(group.decorated for group in groups):
+            cell = cells.bare_number(cell)
+        if whole:
+            return f"CAST({cell} AS BIGINT)"
+        if self.decimal_mark() == ",":
+            cell = f"replace(replace({cell}, '.', ''), ',', '.')"
+        else:
+            cell = f"replace({cell}, ',', '')"
+        return f"CAST({cell} AS DOUBLE)"
+
+    def decimal_mark(self) -> str:
+        """The mark that the user named, or else that the column shows, or else that the file shows."""
+        shown = {group.form[-1]: group.values[0] for group in self.having("number.", "number,")}
+        if len(shown) == 2:
+            raise FsqlError(
+                f"{self.where} mixes decimal points and commas: {shown['.']!r} and {shown[',']!r}. "
+                f"Correct the file, or pass {option('text', self.name)} to read the column as categories."
+            )
+        if shown:  # these cells can be read in one way only
+            return next(iter(shown))
+        if self.options.decimal:
+            return self.options.decimal
+        elsewhere = [mark for mark in ".," if f"number{mark}" in self.habits.forms]
+        if len(elsewhere) == 1:
+            return elsewhere[0]
+        doubtful = {group.form[-1]: group.values[0] for group in self.having("number_doubtful")}
+        usual = "," if self.habits.semicolons else "."
+        only_scale_at_stake = list(doubtful) == ["."] and len(self.present) == 1
+        if not doubtful:
+            return usual
+        if not elsewhere and (list(doubtful) == [usual] or only_scale_at_stake):
+            return next(iter(doubtful))
+        raise FsqlError(
+            f"{self.where} holds {next(iter(doubtful.values()))!r}, in which the mark could set off "
+            f"decimals or thousands. Name the decimal mark: {option('decimal', '.')} or ','."
+        )
+
+    def dates(self) -> str:
+        """Dates, or timestamps if any has a time of day."""
+        cell, readings = self.cell(*_ABSENT), []
+        if self.having("given_date"):
+            assert self.options.date_format is not None
+            readings.append(f"try_strptime({cell}, {literal(self.options.date_format)})")
+        if self.having("date"):
+            readings.append(cells.spelt_date(cell, self.day_first()))
+        if self.having("iso_"):
+            plain = f"TRY_CAST({cell} AS TIMESTAMP)"
+            readings.append(cells.iso_timestamp(cell) if self.having("iso_timestamp") else plain)
+        timed = self.having("iso_timestamp", "given_date") or any(
+            ":" in value or group.longest > len("30 September, 2024")
+            for group in self.present
+            for value in group.values
+        )
+        return f"CAST(coalesce({', '.join(readings)}) AS {'TIMESTAMP' if timed else 'DATE'})"
+
+    def day_first(self) -> bool:
+        """The order of day and month that the column shows, or else that the file shows."""
+        shown = self.having("date_day_first", "date_month_first")
+        if len(shown) == 2:
+            raise FsqlError(
+                f"{self.where} mixes dates with the day first and the month first: {shown[0].values[0]!r} "
+                f"and {shown[1].values[0]!r}. Correct the file, or pass {option('text', self.name)}."
+            )
+        orders = {group.form for group in shown} or self.habits.forms & {"date_day_first", "date_month_first"}
+        doubtful = self.having("date_doubtful")
+        if len(orders) != 1 and doubtful:
+            value = doubtful[0].values[0]
+            parts = iter(["%d", "%m", "%Y" if re.search(r"\d{4}", value) else "%y", "%H", "%M", "%S", "%f"])
+            example = re.sub(r"\d+", lambda _: next(parts), value)
+            raise FsqlError(
+                f"{self.where} holds dates such as {value!r}, in which the day or the month could come "
+                f"first. Say which, such as {option('date_format', example)}."
+            )
+        return "date_day_first" in orders

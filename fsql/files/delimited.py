@@ -1,0 +1,161 @@
+"""SQL over delimited files, and a plain copy of those that DuckDB's strict reader refuses."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fsql.engines.duck_sql import literal, quote
+from fsql.files import spellings, sql
+from fsql.files.layout import Dialect, Layout
+from fsql.files.options import ReadOptions, option
+from fsql.files.paths import codec_of, open_text
+from fsql_udfs.errors import FsqlError
+
+_LONGEST_LINE = 16_000_000
+_SAFE_DIGITS = 15  # whole numbers up to this long are exact as doubles
+# The usual markers, which DuckDB's reader takes as they are spelt, in every column. The census finds others.
+_NULLS = ("", " ", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "?", "\\N")
+
+
+@dataclass(frozen=True)
+class Guess:
+    """What the first rows suggest. It only chooses the quickest way to read the file, never the result."""
+
+    decimal: str = "."
+    numbers: frozenset[str] = frozenset()  # columns that DuckDB's reader can parse by itself
+    whole: frozenset[str] = frozenset()  # those of them that show no fractions
+    varied: frozenset[str] = frozenset()  # columns whose values seldom repeat
+    forms: frozenset[str] = frozenset()  # what `numbers` show of the file's habits
+    nulls: tuple[str, ...] = _NULLS
+
+
+def column_names(header: Sequence[str], spelt: dict[str, str]) -> list[str]:
+    """A distinct name for each column, as DuckDB would give. `spelt` holds the names of earlier files."""
+    names: dict[str, str] = {}
+    digits = len(str(len(header) - 1))
+    for place, cell in enumerate(header):
+        name = stem = cell.replace("\0", "") or f"column{place:0{digits}}"
+        repeats = 0
+        while name.lower() in names:
+            repeats += 1
+            name = f"{stem}_{repeats}"
+        names[name.lower()] = spelt.setdefault(name.lower(), name)
+    return list(names.values())
+
+
+def guess(layout: Layout, names: Sequence[str], options: ReadOptions) -> Guess:
+    """Look at the first rows."""
+    nulls = {*_NULLS, "NA", *options.missing}
+    samples = {name: {row[place] for row in layout.sample} - nulls for place, name in enumerate(names)}
+    varied = frozenset(name for name, cells in samples.items() if len(cells) > 0.9 * len(layout.sample))
+
+    def matching(pattern: str, names: Iterable[str]) -> set[str]:
+        matches = re.compile(pattern).fullmatch
+        return {name for name in names if samples[name] and all(map(matches, samples[name]))}
+
+    whole = matching(spellings.WHOLE, names)
+    fractions = {}
+    for mark in ".,":
+        plain = matching(spellings.plain_number(mark), set(names) - whole)
+        fractions[mark] = plain - matching(f"{spellings.WHOLE}|{spellings.doubtful_number(mark)}", plain)
+    commas = fractions[","] or (layout.dialect.delimiter == ";" and not fractions["."])
+    decimal = options.decimal or ("," if commas else ".")
+    if decimal == layout.dialect.delimiter or options.date_format:
+        return Guess(varied=varied)
+    whole -= {name for name in whole if _may_be_codes(samples[name])}
+    numbers = (whole | fractions[decimal]) - set(options.text)
+    forms = frozenset([f"number{decimal}"] if fractions[decimal] else [])
+    na_is_a_value = options.text or matching(spellings.CODE, names) or not all(samples.values())
+    markers = _NULLS if na_is_a_value else (*_NULLS, "NA")
+    return Guess(decimal, frozenset(numbers), frozenset(whole & numbers), varied, forms, markers)
+
+
+def _may_be_codes(cells: set[str]) -> bool:
+    widths = set(map(len, cells))
+    padded = any(re.fullmatch(spellings.PADDED, cell) for cell in cells)
+    return padded or max(widths) > _SAFE_DIGITS or (len(widths) == 1 and max(widths) > 2)
+
+
+def scan(
+    paths: Sequence[Path], layout: Layout, names: Sequence[str], hint: Guess, options: ReadOptions, hive: bool
+) -> str:
+    """SQL for the rows of files with one layout, less empty rows and repeats of the header.
+
+    The guessed numbers are doubles, and a cell that is not one raises; all other columns are text.
+    """
+    numbers = [name for name in names if name in hint.numbers]
+    words = [name for name in names if name not in hint.numbers]
+    dialect = layout.dialect
+    types = ", ".join(f"{literal(n)}: '{'DOUBLE' if n in hint.numbers else 'VARCHAR'}'" for n in names)
+    escape = "\\" if dialect.backslash else dialect.quote
+    reserved = {dialect.delimiter, dialect.quote, escape}
+    nulls = [null for null in (*hint.nulls, *options.missing) if reserved.isdisjoint(null)]
+    settings = {
+        "auto_detect": "false",
+        "header": "false",
+        "skip": layout.skip,
+        "columns": f"{{{types}}}",
+        "delim": literal(dialect.delimiter),
+        "quote": literal(dialect.quote),
+        "escape": literal(escape),
+        "decimal_separator": literal(hint.decimal),
+        "nullstr": f"[{sql.texts(nulls)}]",
+        "compression": literal(codec_of(paths[0]) or "none"),
+        "max_line_size": _LONGEST_LINE,
+        "buffer_size": 2 * _LONGEST_LINE,
+        "hive_partitioning": hive,
+        "hive_types_autocast": "false",
+    }
+    filled = []
+    if numbers:
+        filled.append(f"coalesce({', '.join(map(quote, numbers))}) IS NOT NULL")
+    if words:
+        filled.append(f"{quote(words[0])} > '!'")  # spares most rows the next test
+        filled.append(f"trim(concat({', '.join(map(quote, words))})) <> ''")
+    condition = f"({' OR '.join(filled)})"
+    if not numbers and len(names) > 1 and all(layout.header[1:3]):
+        pairs = list(zip(names, layout.header, strict=True))[:3]
+        condition += f" AND ({' OR '.join(f'{quote(n)} IS DISTINCT FROM {literal(c)}' for n, c in pairs)})"
+    arguments = ", ".join(f"{key} = {value}" for key, value in settings.items())
+    return f"SELECT * FROM read_csv({sql.files(paths)}, {arguments}) WHERE {condition}"
+
+
+def rewrite(path: Path, layout: Layout, options: ReadOptions, copy: Path) -> Layout:
+    """Write a file's rows to `copy` as strict UTF-8 CSV, and return the layout of that.
+
+    Raises at a row that has the wrong number of cells, as no column of it can be trusted.
+    """
+    width, line = len(layout.header), 0
+    delimiter = "\t" if layout.dialect.delimiter == " " else layout.dialect.delimiter
+    with open_text(path, options.encoding) as text, copy.open("w", encoding="utf-8", newline="") as out:
+
+        def lines() -> Iterable[str]:
+            nonlocal line
+            for line, content in enumerate(text, 1):
+                if not content.startswith("```"):
+                    yield content.removeprefix("\ufeff") if line == 1 else content
+                elif line == 1:
+                    yield "\n"
+
+        content = lines()
+        for _ in zip(range(layout.skip), layout.dialect.rows(content), strict=False):
+            pass
+        write = csv.writer(out, delimiter=delimiter, lineterminator="\n").writerow
+        try:
+            for row in layout.dialect.rows(content, strict=True):
+                if len(row) >= width and not "".join(row[width:]).strip():
+                    write(row[:width])
+                elif "".join(row).strip() and not row[0].startswith("#"):
+                    raise FsqlError(
+                        f"Line {line} of {path} has {len(row)} cells where the table has {width}: "
+                        f"{delimiter.join(row)[:60]!r}. Correct the line or, if the table was found wrongly, "
+                        "pass delimiter= (--delimiter) or skip= (--skip)."
+                    )
+        except csv.Error:
+            raise FsqlError(
+                f"A quoted cell at or above line {line} of {path} is not closed properly. Correct it or, "
+                f"if quotes are ordinary characters in this file, pass {option('quote', '')}."
+            ) from None
+    return replace(layout, dialect=Dialect(delimiter, '"', False), skip=0)

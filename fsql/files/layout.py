@@ -1,0 +1,209 @@
+"""Where the table is in a delimited file: its separator, title rows and header, from the first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
+from pathlib import Path
+
+from fsql.files import spellings
+from fsql.files.options import ReadOptions, option, tell
+from fsql.files.paths import open_text, wrong_encoding
+from fsql_udfs.errors import FsqlError
+
+Row = list[str]
+
+_HEAD_LINES = 500
+_HEAD_CHARACTERS = 200_000
+_FEWEST_HEAD_LINES = 30
+_LONGEST_CELL = 2**30
+_DELIMITERS = "\t;|,"  # a draw goes to the earlier one: commas also turn up in numbers and names
+_NUMBER = re.compile(
+    rf"[-+(\u2212]?{spellings.CURRENCY}?-?[.,]?\d[\d.,\u00a0\u202f]*([eE][+-]?\d+)?"
+    rf"[-)]? ?({spellings.CURRENCY}|%)?"
+)
+ABSENT = frozenset((*spellings.MISSING, *spellings.PLACEHOLDERS))
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a line splits into cells."""
+
+    delimiter: str
+    quote: str
+    backslash: bool  # a quote inside a cell is written \" and not ""
+
+    def rows(self, lines: Iterable[str], strict: bool = False) -> Iterator[Row]:
+        """The cells of each record. Spaces as a delimiter may come in runs."""
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+        return csv.reader(
+            (line.strip() + "\n" for line in lines) if self.delimiter == " " else lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            escapechar="\\" if self.backslash else None,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A delimited file's table. Files with equal layouts can be read together."""
+
+    dialect: Dialect
+    skip: int  # the records above the first row of data
+    header: tuple[str, ...]  # one cell for each column; blank where it has no name
+    sample: list[Row] = field(compare=False)  # the first rows of data
+
+
+def find_layout(path: Path, options: ReadOptions) -> Layout:
+    """The layout of a file, from its first lines and whatever the user said."""
+    lines, complete = _head(path, options)
+    declared = re.fullmatch(r'"?sep=(.)"?\n', lines[0])
+    dialect = _dialect(path, lines[options.skip or 0 :], options, declared[1] if declared else None)
+    records = [[cell.strip() for cell in row] for row in dialect.rows(lines)]
+    if not complete and len(records) > 1:
+        records.pop()  # it may end inside a quoted cell
+    first = options.skip if options.skip is not None else int(bool(declared))
+    places = [place for place in range(first, len(records)) if any(records[place])]
+    if not places:
+        raise FsqlError(f"{path} holds no rows{' below those skipped' if options.skip else ''}.")
+    rows = [records[place] for place in places]
+    width = _usual_width(rows)
+    numeric = _numeric_columns([row for row in rows[1:] if len(row) == width], width)
+    start = 0 if options.skip is not None else _table_start(rows, places, width, numeric)
+    if start:
+        tell(
+            f"{path.name}: left out the title above line {places[start] + 1}. "
+            "If the table starts elsewhere, pass skip= (--skip)."
+        )
+    top, *body = rows[start:]
+    body = [row for row in body if len(row) == width]
+    if not (_is_header(top, body, numeric) if options.header is None else options.header):
+        if options.header is None:
+            tell(
+                f"{path.name} seems to have no header, so its columns are numbered. "
+                f"If line {places[start] + 1} names them, pass {option('header', True)}."
+            )
+        return Layout(dialect, places[start], ("",) * width, [top, *body] if len(top) == width else body)
+    if len(top) == width - 1:  # rows end with a separator, or begin with a row name
+        top = [*top, ""] if not any(row[-1] for row in body) else ["", *top]
+    if len(body) > 1 and body[0] is rows[start + 1] and _is_units(body[0], numeric):
+        start += 1
+        tell(f"{path.name}: left out line {places[start] + 1}, which holds units and no numbers.")
+        body = body[1:]
+    return Layout(dialect, places[start] + 1, tuple(top), body if len(top) == width else [])
+
+
+def _head(path: Path, options: ReadOptions) -> tuple[list[str], bool]:
+    """The first lines, and whether they are all."""
+    with open_text(path, options.encoding) as text:
+        lines = list(islice(text, (options.skip or 0) + _FEWEST_HEAD_LINES))
+        lines += text.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
+        complete = len(lines) < _FEWEST_HEAD_LINES + (options.skip or 0)
+    if not lines:
+        raise FsqlError(f"{path} is empty.")
+    if lines[0].count("\0") > 1:
+        raise wrong_encoding(path, options.encoding)
+    lines[0] = lines[0].removeprefix("\ufeff")
+    return lines, complete
+
+
+def _dialect(path: Path, lines: list[str], options: ReadOptions, declared: str | None) -> Dialect:
+    """The dialect under which most lines have the same number of cells."""
+    quote = '"' if options.quote is None else options.quote
+    backslash = bool(quote and re.search(rf"\\{quote}[^,;|\t\n{quote}]", "".join(lines)))
+    if given := options.delimiter or declared:
+        return Dialect(given, quote, backslash)
+
+    def fit(delimiter: str) -> tuple[float, int]:
+        rows = [row for row in Dialect(delimiter, quote, backslash).rows(lines) if "".join(row).strip()]
+        width = _usual_width(rows)
+        if width < 2 or (delimiter == " " and not any(map(_NUMBER.fullmatch, rows[len(rows) // 2]))):
+            return 0, 0
+        stray_quotes = sum("".join(row).count('"') for row in rows)
+        return sum(len(row) == width for row in rows) / len(rows), -stray_quotes
+
+    fits = {delimiter: fit(delimiter) for delimiter in _DELIMITERS if any(delimiter in x for x in lines)}
+    best = max(fits, key=fits.__getitem__, default=",")
+    if fits.get(best, (0, 0))[0] == 0:
+        if fit(" ")[0] > 0.8:
+            return Dialect(" ", quote, backslash)
+        filled = [set(re.findall(r"[^\w\s\"'.-]", line)) for line in lines if line.strip()]
+        if len(filled) > 1 and (shared := set.intersection(*filled)):
+            raise FsqlError(
+                f"{path} reads as a single column. Name its separator, such as "
+                f"{option('delimiter', min(shared))}."
+            )
+    return Dialect(best, quote, backslash)
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    """The commonest number of cells. Lines of one cell, such as titles, count for less."""
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: counts[width] / (4 if width == 1 else 1), default=0)
+
+
+def _filled(row: Row) -> int:
+    return sum(cell.lower() not in ABSENT for cell in row)
+
+
+def _numeric_columns(rows: Sequence[Row], width: int) -> list[int]:
+    """The columns that mostly hold numbers."""
+    columns = ([row[i] for row in rows[-20:] if row[i].lower() not in ABSENT] for i in range(width))
+    return [
+        place
+        for place, cells in enumerate(columns)
+        if cells and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
+    ]
+
+
+def _numbers_and_words(row: Row, numeric: Sequence[int]) -> tuple[int, int]:
+    """How many of the numeric columns hold a number in this row, and how many a word."""
+    cells = [row[place] for place in numeric if place < len(row) and row[place].lower() not in ABSENT]
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    return numbers, len(cells) - numbers
+
+
+def _table_start(rows: Sequence[Row], places: Sequence[int], width: int, numeric: Sequence[int]) -> int:
+    """The first row that is not a title: the fullest row above the numbers, or else the first with them."""
+    used = sum(map(any, zip(*(row for row in rows if len(row) == width), strict=True)))
+    best, most = None, 0
+    for index, row in enumerate(rows):
+        filled = sum(map(bool, row))
+        spans = 2 * filled > used or (not row[0] and filled == used - 1)
+        if not spans or len(row) < width - 1 or (row[0].startswith("#") and len(row) != width):
+            continue
+        numbers, words = _numbers_and_words(row, numeric)
+        if len(row) == width and (numbers > words or not numeric):
+            return index if best is None or not numeric else best
+        after_gap = index > 0 and places[index] > places[index - 1] + 1
+        if _filled(row) > most or (after_gap and _filled(row) == most and words):
+            best, most = index, _filled(row)
+    return best or 0
+
+
+def _is_header(top: Row, body: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Whether the top row names the columns, which it does unless it resembles the rows below it."""
+    numbers, words = _numbers_and_words(top, numeric)
+    if words or not body or len(top) != len(body[0]):
+        return True
+    columns = {place: {row[place] for row in body} for place in range(len(top)) if place not in numeric}
+    categories = [top[place] in values for place, values in columns.items() if 3 * len(values) <= len(body)]
+    if categories and not any(categories):
+        return True
+    if not numbers:
+        return not categories or 2 * sum(categories) <= len(categories)
+    if any(categories) or not all(top[place].isdecimal() for place in numeric):
+        return False
+    steps = {int(top[right]) - int(top[left]) for left, right in pairwise(numeric)}
+    return len(numeric) > 2 and len(steps) == 1 and steps.pop() > 0  # years, or 0, 1, 2 ...
+
+
+def _is_units(row: Row, numeric: Sequence[int]) -> bool:
+    """Whether a row has words where the numbers should be, and little else."""
+    numbers, words = _numbers_and_words(row, numeric)
+    return not numbers and (words > 1 or words == _filled(row) == 1 < len(row))

@@ -1,0 +1,53 @@
+"""How people spell missing values, numbers and dates. The patterns suit both Python and DuckDB."""
+
+# Missing in any column. Compared in lower case, except for NA, which in other cases is a word or a symbol.
+MISSING = ("", "n/a", "#n/a", "#na", "<na>", "null", "(null)", "nan", "\\n", "?")
+# Missing among numbers and dates; among words they are categories.
+PLACEHOLDERS = (
+    *("na", "n.a.", "none", "nil", "nat", "missing", "unknown", "-", "--", "\u2013", "\u2014", ".", ".."),
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "0000-00-00", "0000-00-00 00:00:00"),
+)
+CODE = "[A-Z]{2,5}"  # among codes such as EU or US, NA is North America or Namibia
+TRUTH_PAIRS = (("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n"))
+TOTALS = ("total", "totals", "total:", "grand total", "sum", "summe", "gesamt")
+
+CURRENCY = "[$€£¥₹]"
+UNIT = rf"{CURRENCY}|%| [A-Za-z°µ][A-Za-z/²³]*$"
+WHOLE = r"[+-]?[0-9]+"
+PADDED = r"0[0-9]{2,}"
+ADDRESS = r"[0-9]{1,3}(\.[0-9]{1,3}){3}"
+ISO_DATE = r"[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}"
+CLOCK = r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?"
+OFFSET = r"[+-][0-9]{2}(:?[0-9]{2})?"
+ISO_TIMESTAMP = rf"{ISO_DATE}[ T]{CLOCK}(Z| UTC| ?{OFFSET})?"
+OTHER_DATE = (
+    r"([0-9]{1,2}[-/][0-9]{1,2}[-/][0-9]{2,4}|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{4}|[0-9]{2}\.[0-9]{2}\.[0-9]{2}"
+    r"|[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}"
+    r"|[0-9]{1,2}[-/. ]+[A-Za-z]{3,9}[-/., ]+[0-9]{2,4}|[A-Za-z]{3,9}[. ]+[0-9]{1,2}[, ]+[0-9]{4})"
+    rf"(,? {CLOCK}( [AaPp][Mm])?)?"
+)
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p")
+
+
+def plain_number(decimal: str) -> str:
+    """A number as programs write it."""
+    return rf"[+-]?(([0-9]+[{decimal}]?[0-9]*|[{decimal}][0-9]+)([eE][+-]?[0-9]+)?|[Ii]nf(inity)?)"
+
+
+def grouped_number(decimal: str) -> str:
+    """A number whose thousands are set apart by the other mark."""
+    other = "," if decimal == "." else "."
+    return rf"[+-]?[1-9][0-9]{{0,2}}([{other}][0-9]{{2,3}})*[{other}][0-9]{{3}}([{decimal}][0-9]*)?"
+
+
+def doubtful_number(mark: str) -> str:
+    """A number in which `mark` could be a decimal mark or a thousands mark."""
+    return rf"[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}"
+
+
+def date_formats(day_first: bool) -> list[str]:
+    """The strptime formats of `OTHER_DATE`, once its separators are spaces."""
+    order = "%d %m" if day_first else "%m %d"
+    # %Y also takes two digits, so %y goes first.
+    days = (f"{order} %y", f"{order} %Y", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+    return [day + clock for day in (*days, "%Y %m %d") for clock in _CLOCKS]
