@@ -1,0 +1,200 @@
+"""Logistic regression with an L2 penalty, by Newton's method.
+
+It minimises the weighted sum of log losses plus sum(penalty * coefficient^2) / 2, with a free intercept:
+scikit-learn's `LogisticRegression` with penalty = 1 / C. Two classes have one row of coefficients, and more
+have one row each. A step costs rows * (columns * rows of coefficients)^2, so it suits up to a few hundred
+coefficients. Columns should be centred.
+"""
+
+import numpy as np
+
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.jit import jit
+
+_BLOCK = 256  # rows worked on at a time, which stay in the fastest cache
+_CONVERGED = 1e-9  # mean squared change of the margins; the last step squares the error again
+_WARM_PASSES = 12
+_COLD_PASSES = 200
+_FAST = {"contract", "reassoc", "nsz"}
+
+
+def fit_logistic(
+    matrix: Floats,
+    y: Ints,
+    weights: Floats | None = None,
+    penalty: float | Floats = 1.0,
+    columns: Ints | None = None,
+    start: Floats | None = None,
+) -> Floats:
+    """The coefficients of `columns` (by default all) of a column-major matrix, with the intercept last.
+
+    `y` holds each of 0..classes-1. `start` is a nearby answer to begin from. The GIL is released.
+    """
+    columns = np.arange(matrix.shape[1]) if columns is None else columns
+    classes = int(y.max()) + 1 if start is None else max(2, len(start))
+    shape = (1 if classes == 2 else classes, len(columns) + 1)
+    coefficients = np.zeros(shape) if start is None else start.copy()
+    _newton(
+        np.ascontiguousarray(matrix.T),
+        np.ascontiguousarray(columns, np.int64),
+        np.ascontiguousarray(y, np.int64),
+        np.ones(len(y)) if weights is None else np.require(weights, np.float64, "CW"),
+        np.full(len(columns), penalty, np.float64),
+        coefficients,
+    )
+    return coefficients
+
+
+@jit()
+def _newton(x: Floats, columns: Ints, y: Ints, weights: Floats, penalty: Floats, beta: Floats) -> None:
+    """Improve `beta` in place. A start that does not converge quickly is given up for zero."""
+    size, width = beta.size, beta.shape[1]
+    flat = beta.reshape(size)
+    gradient, step, hessian = np.empty(size), np.zeros(size), np.empty((size, size))
+    fall = 0.0  # how steeply the loss fell where `step` began
+    for done in range(_WARM_PASSES + _COLD_PASSES):
+        if done == _WARM_PASSES:
+            flat[:] = 0.0
+            step[:] = 0.0
+            fall = 0.0
+        _derivatives(x, columns, y, weights, beta, gradient, hessian)
+        slope = bend = 0.0
+        for i in range(size):
+            if i % width < width - 1:
+                gradient[i] += penalty[i % width] * flat[i]
+                hessian[i, i] += penalty[i % width]
+            slope += gradient[i] * step[i]
+            for j in range(i + 1):
+                bend += (1 if i == j else 2) * hessian[i, j] * step[i] * step[j]
+        if slope > 0 and not (slope < fall / 4 and fall / 2 < bend < 2 * fall):  # overshot: go part way back
+            share = min(0.9, max(0.1, fall / (fall + slope)))
+            for i in range(size):
+                flat[i] -= (1 - share) * step[i]
+                step[i] *= share
+            fall *= share
+            continue
+        curvature = hessian[size - 1, size - 1]
+        fall = _descend(hessian, gradient, step)
+        for i in range(size):
+            flat[i] += step[i]
+        if not fall > _CONVERGED * curvature:
+            return
+
+
+@jit(fastmath=_FAST)
+def _descend(hessian: Floats, gradient: Floats, step: Floats) -> float:
+    """Solve hessian @ step = -gradient in the lower triangle, skipping dependent directions; give the fall."""
+    size = len(step)
+    fall = 0.0
+    for i in range(size):
+        row = hessian[i]
+        floor = row[i] * 1e-13
+        for j in range(i + 1):
+            other = hessian[j]
+            rest = row[j]
+            for t in range(j):
+                rest -= row[t] * other[t]
+            if j < i:
+                row[j] = rest * other[j]
+            else:
+                row[i] = 1 / np.sqrt(rest) if rest > floor else 0.0  # the diagonal holds reciprocals
+        rest = -gradient[i]
+        for t in range(i):
+            rest -= row[t] * step[t]
+        step[i] = rest * row[i]
+        fall += step[i] * step[i]
+    for i in range(size - 1, -1, -1):
+        step[i] *= hessian[i, i]
+        for t in range(i):
+            step[t] -= hessian[i, t] * step[i]
+    return fall
+
+
+@jit(fastmath=_FAST)
+def _derivatives(
+    x: Floats, columns: Ints, y: Ints, weights: Floats, beta: Floats, gradient: Floats, hessian: Floats
+) -> None:
+    """The gradient and the lower triangle of the Hessian of the unpenalised loss."""
+    outputs, width = beta.shape
+    gradient[:] = 0.0
+    hessian[:] = 0.0
+    block, chance, work = np.ones((width, _BLOCK)), np.empty((outputs, _BLOCK)), np.empty((3, _BLOCK))
+    residual, bend, scaled = work[0], work[1], work[2]
+    for first in range(0, len(y), _BLOCK):
+        n = min(_BLOCK, len(y) - first)
+        w, label = weights[first : first + n], y[first : first + n]
+        for j in range(width - 1):
+            source, copy = x[columns[j], first : first + n], block[j]
+            for i in range(n):
+                copy[i] = source[i]
+        _chances(block, beta, n, chance, residual, bend)
+        for c in range(outputs):
+            p, own = chance[c], c + (outputs == 1)
+            for i in range(n):
+                residual[i] = w[i] * (p[i] - (1.0 if label[i] == own else 0.0))
+            for d in range(c + 1):
+                q, same = chance[d], 1.0 if c == d else 0.0
+                for i in range(n):
+                    bend[i] = w[i] * p[i] * (same - q[i])
+                for j in range(width):
+                    column, total = block[j], 0.0
+                    for i in range(n):
+                        scaled[i] = bend[i] * column[i]
+                        total += residual[i] * column[i]
+                    gradient[c * width + j] += same * total
+                    for t in range(0, j + 1, 4):  # four sums share each load; any past the last are dropped
+                        x0, x1 = block[t], block[min(t + 1, j)]
+                        x2, x3 = block[min(t + 2, j)], block[min(t + 3, j)]
+                        s0 = s1 = s2 = s3 = 0.0
+                        for i in range(n):
+                            s0 += scaled[i] * x0[i]
+                            s1 += scaled[i] * x1[i]
+                            s2 += scaled[i] * x2[i]
+                            s3 += scaled[i] * x3[i]
+                        sums = (s0, s1, s2, s3)
+                        for u in range(t, min(t + 4, j + 1)):
+                            hessian[c * width + j, d * width + u] += sums[u - t]
+                            if d < c and u < j:
+                                hessian[c * width + u, d * width + j] += sums[u - t]
+
+
+@jit(fastmath=_FAST)
+def _chances(block: Floats, beta: Floats, n: int, chance: Floats, top: Floats, total: Floats) -> None:
+    """Each class's probability in the first `n` rows of a block. `top` and `total` are scratch space."""
+    for c in range(len(beta)):
+        margin = chance[c]
+        margin[:] = 0.0
+        for j in range(beta.shape[1]):
+            factor, column = beta[c, j], block[j]
+            for i in range(n):
+                margin[i] += factor * column[i]
+    if len(beta) == 1:
+        margin = chance[0]
+        for i in range(n):
+            odds = _exp(-abs(margin[i]))
+            margin[i] = (1.0 if margin[i] > 0 else odds) / (1 + odds)
+        return
+    top[:] = -np.inf
+    total[:] = 0.0
+    for c in range(len(beta)):
+        for i in range(n):
+            top[i] = chance[c, i] if chance[c, i] > top[i] else top[i]
+    for c in range(len(beta)):
+        margin = chance[c]
+        for i in range(n):
+            margin[i] = _exp(margin[i] - top[i])
+            total[i] += margin[i]
+    for c in range(len(beta)):
+        for i in range(n):
+            chance[c, i] /= total[i]
+
+
+@jit(fastmath={"contract"}, inline="always")
+def _exp(x: float) -> float:
+    """exp(x) for x <= 0, to 1e-15 absolute. Unlike the library's, it compiles to vector instructions."""
+    t = (x if x > -50.0 else -50.0) / 64
+    tail = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t / 362880)))
+    t = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * tail))))
+    for _ in range(6):
+        t *= t
+    return t

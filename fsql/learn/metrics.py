@@ -1,0 +1,140 @@
+"""scikit-learn's common scores, for many sets of predictions at once and without its checks of the input.
+
+Predictions have one row for each model. Classes are 0, 1, ...; with two, 1 is the positive class, and with
+more, F1, recall, precision and AUC are plain means over the classes. A score that is undefined is NaN.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fsql_udfs.arrays import Array, Floats, Ints
+from fsql_udfs.jit import jit
+
+Metric = Callable[[Array, Array, Floats | None], Floats]  # predictions, labels, weights
+
+
+def of_predictions(name: str, classes: int | None) -> Metric | None:
+    """The score `name` of predicted classes, or of numbers if `classes` is None; None if it is not here."""
+    if classes is None:
+        return _OF_NUMBERS.get(name)
+    measure, _, average = name.partition("_")
+    if measure in ("f1", "recall", "precision") and average in ("", "macro", "weighted"):
+        return partial(_by_class, classes, measure, average or ("macro" if classes > 2 else "binary"))
+    return {
+        "accuracy": _accuracy,
+        "balanced_accuracy": partial(_by_class, classes, "recall", "balanced"),
+    }.get(name)
+
+
+def of_margins(name: str, classes: int | None, probabilities: bool) -> Metric | None:
+    """The score `name` of a linear model's output, models by outputs by rows; None if it is not here.
+
+    Two classes, like a number, have one output. `probabilities` says that the outputs are log odds.
+    """
+    if (metric := of_predictions(name, classes)) is not None:
+        return lambda margins, y, weights: metric(_predict(margins, classes), y, weights)
+    if classes == 2 and name in ("roc_auc", "average_precision"):
+        return lambda margins, y, weights: _ranked(margins[:, 0], y == 1, weights)[name != "roc_auc"]
+    if probabilities and name in ("roc_auc", "roc_auc_ovr"):
+        return _mean_auc
+    return _log_loss if probabilities and name == "neg_log_loss" else None
+
+
+def r2(errors: Floats, spread: float | Floats) -> Floats:
+    """R2 from squared errors and the label's own. A label that never varies gives 1 if it is met, else 0."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(np.equal(spread, 0), errors == 0, 1 - errors / spread)
+
+
+def _predict(margins: Floats, classes: int | None) -> Array:
+    if classes is None:
+        return margins[:, 0]
+    return margins[:, 0] > 0 if classes == 2 else margins.argmax(axis=1)
+
+
+def _mean(values: Array, weights: Floats | None) -> Floats:
+    return np.asarray(np.average(values, axis=-1, weights=weights))
+
+
+def _r2(predicted: Floats, y: Floats, weights: Floats | None) -> Floats:
+    spread = _mean((y - _mean(y, weights)) ** 2, weights) if y.min() < y.max() else 0.0
+    return r2(_mean((predicted - y) ** 2, weights), spread) * (np.nan if len(y) < 2 else 1)
+
+
+_OF_NUMBERS: dict[str, Metric] = {
+    "r2": _r2,
+    "neg_mean_squared_error": lambda predicted, y, w: -_mean((predicted - y) ** 2, w),
+    "neg_root_mean_squared_error": lambda predicted, y, w: -np.sqrt(_mean((predicted - y) ** 2, w)),
+    "neg_mean_absolute_error": lambda predicted, y, w: -_mean(np.abs(predicted - y), w),
+    "neg_mean_absolute_percentage_error": lambda predicted, y, w: (
+        -_mean(np.abs(predicted - y) / np.maximum(np.abs(y), np.finfo(float).eps), w)
+    ),
+}
+
+
+def _accuracy(predicted: Array, y: Ints, weights: Floats | None) -> Floats:
+    return _mean(predicted == y, weights)
+
+
+def _by_class(
+    classes: int, measure: str, average: str, predicted: Array, y: Ints, weights: Floats | None
+) -> Floats:
+    actual = np.bincount(y, weights, classes)
+    said = np.array([np.bincount(row, weights, classes) for row in predicted])
+    hits = np.array(
+        [np.bincount(y, (row == y) * (1 if weights is None else weights), classes) for row in predicted]
+    )
+    out_of = {"f1": (said + actual) / 2, "recall": actual, "precision": said}[measure]
+    scores = hits / np.where(out_of > 0, out_of, 1)
+    shares = {
+        "binary": np.arange(classes) == 1,
+        "macro": said + actual > 0,
+        "weighted": actual,
+        "balanced": actual > 0,
+    }[average]
+    return np.asarray((scores * shares).sum(axis=1) / shares.sum(axis=-1))
+
+
+def _chances(margins: Floats) -> Floats:
+    if margins.shape[1] == 1:
+        margins = np.concatenate([np.zeros_like(margins), margins], axis=1)
+    odds = np.exp(margins - margins.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+def _log_loss(margins: Floats, y: Ints, weights: Floats | None) -> Floats:
+    tiny = np.finfo(float).eps
+    return _mean(np.log(np.clip(_chances(margins)[:, y, np.arange(len(y))], tiny, 1 - tiny)), weights)
+
+
+def _mean_auc(margins: Floats, y: Ints, weights: Floats | None) -> Floats:
+    chances = _chances(margins)
+    return np.asarray(np.mean([_ranked(chances[:, c], y == c, weights)[0] for c in np.unique(y)], axis=0))
+
+
+def _ranked(scores: Floats, positive: Array, weights: Floats | None) -> Floats:
+    """AUC and average precision, 2 by models."""
+    weights = np.ones(len(positive)) if weights is None else weights
+    scores = np.ascontiguousarray(scores)
+    found = np.empty((2, len(scores)))
+    _walk_down(scores, np.argsort(scores, axis=1), weights * positive, weights * ~positive, found)
+    return found
+
+
+@jit()
+def _walk_down(scores: Floats, orders: Ints, positives: Floats, negatives: Floats, found: Floats) -> None:
+    for model in range(len(scores)):
+        score, order = scores[model], orders[model]
+        true = false = true_before = false_before = area = precision = 0.0
+        for place in range(len(order) - 1, -1, -1):
+            row = order[place]
+            true += positives[row]
+            false += negatives[row]
+            if place == 0 or score[order[place - 1]] != score[row]:
+                area += (false - false_before) * (true + true_before)
+                precision += (true - true_before) * true / (true + false)
+                true_before, false_before = true, false
+        found[0, model] = area / (2 * true * false)
+        found[1, model] = precision / true if true > 0 else 0.0
