@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fsql.methods.base import Direction, FeatureScore
+from fsql.methods.base import FeatureScore
 from fsql_udfs.arrays import Bools, Floats
 from fsql_udfs.errors import FsqlError
+from fsql_udfs.scores import Direction
 
 _STRENGTH: dict[Direction, Callable[[float], float]] = {
     "high": lambda score: score,

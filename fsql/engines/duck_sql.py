@@ -26,9 +26,7 @@ _PORTABLE = {
     "bignum": "{}::DOUBLE",
     "bit": "{}::VARCHAR",
     "geometry": "{}::VARCHAR",
-    "interval": "epoch({})",
-    "time with time zone": "epoch({0}) - timezone({0})",
-    "uhugeint": "{}::DOUBLE",
+    "time with time zone": "{}::TIME",
     "uuid": "{}::VARCHAR",
 }
 

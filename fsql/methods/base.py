@@ -7,12 +7,12 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
 from fsql.progress import Progress
+from fsql_udfs.scores import Direction
 
 if TYPE_CHECKING:
     from fsql.engines.base import Table
 
 Reads = Literal["summaries", "counts", "gram", "rows"]
-Direction = Literal["high", "low", "from_zero", "from_half"]
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,14 @@ class Method:
 
     def options(self) -> dict[str, Any]:
         """The method's own options, with their defaults."""
-        parameters = inspect.signature(self.load()).parameters.values()
-        return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+        return keyword_options(self.load())
 
     def run(self, task: Task, options: Mapping[str, Any]) -> Outcome:
         """Run the method with options whose names have been checked."""
         return self.load()(task, *self.presets, **options)
+
+
+def keyword_options(function: Callable[..., Any]) -> dict[str, Any]:
+    """A function's keyword-only parameters, with their defaults."""
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}

@@ -5,17 +5,18 @@ from enum import IntEnum
 import numpy as np
 import pyarrow as pa
 
+from fsql_udfs import layouts
 from fsql_udfs.arrays import Floats
 
 
 class Kind(IntEnum):
     """How a column's values are treated, whatever their storage type."""
 
-    NUMBER = 1
-    TIME = 2  # dates, times and intervals: ordered like numbers
-    BOOLEAN = 3  # two categories, which also count as 0 and 1
-    CATEGORY = 4  # text, enums, UUIDs and blobs
-    NESTED = 5  # lists, structs and maps: no method scores them
+    NUMBER = layouts.NUMBER
+    TIME = layouts.TIME  # dates, times and intervals: ordered like numbers
+    BOOLEAN = layouts.BOOLEAN  # two categories, which also count as 0 and 1
+    CATEGORY = layouts.CATEGORY  # text, enums, UUIDs and blobs
+    NESTED = layouts.NESTED  # lists, structs and maps: no method scores them
 
     @property
     def ordered(self) -> bool:
@@ -23,9 +24,20 @@ class Kind(IntEnum):
         return self <= Kind.BOOLEAN
 
 
+_EXTENSIONS = {
+    "arrow.bool8": Kind.BOOLEAN,
+    "bignum": Kind.NUMBER,
+    "hugeint": Kind.NUMBER,
+    "uhugeint": Kind.NUMBER,
+}
+
+
 def kind_of(arrow_type: pa.DataType) -> Kind:
     """The kind of an Arrow type."""
     types = pa.types
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        name = getattr(arrow_type, "type_name", arrow_type.extension_name)
+        return _EXTENSIONS.get(name) or kind_of(arrow_type.storage_type)
     if types.is_boolean(arrow_type):
         return Kind.BOOLEAN
     if types.is_temporal(arrow_type):
@@ -38,6 +50,9 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
 
 def as_numbers(column: pa.Array | pa.ChunkedArray) -> Floats:
     """An ordered column as doubles, with NaN for NULL. Dates count days; times count their own ticks."""
+    if pa.types.is_interval(column.type):
+        spans = [(np.nan,) * 3 if span is None else span for span in column.to_pylist()]
+        return np.array(spans, np.float64).reshape(-1, 3) @ np.array([30 * 86_400e6, 86_400e6, 1e-3])
     if pa.types.is_temporal(column.type):
         column = column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64())
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))

@@ -1,0 +1,31 @@
+"""The one-column scores as methods. MIC has its own package, for the sake of its options."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fsql.methods.base import Method, keyword_options
+from fsql_udfs.scores import SCORES
+
+
+@dataclass(frozen=True)
+class Filter(Method):
+    """A method whose options are those of its score."""
+
+    def options(self) -> dict[str, Any]:
+        return keyword_options(SCORES[self.name].load())
+
+
+METHODS = tuple(
+    Filter(
+        name,
+        "one column at a time" if score.labelled else "unsupervised",
+        score.summary,
+        "fsql.methods.filters.run:score_table",
+        "summaries",
+        presets=(score,),
+        supervised=score.labelled,
+        direction=score.direction,
+    )
+    for name, score in SCORES.items()
+    if name not in ("mic", "mice")
+)

@@ -1,0 +1,300 @@
+"""Moment summaries: weight, mean and sum of squares, for each label value or for the pair of columns.
+
+A mean is kept as a distance from an origin, which is a value that was seen. Large offsets therefore
+cost no digits, and a constant column has a spread of exactly 0.
+"""
+
+import numpy as np
+
+from fsql_udfs import layouts as lay
+from fsql_udfs.arrays import Ints
+from fsql_udfs.kernels.columns import block_at, key_at
+from fsql_udfs.kernels.grid import grid_at, new_grid, y_index_of
+from fsql_udfs.kernels.index import build_index, find, index_at, mass_of, parts_of
+from fsql_udfs.kernels.keys import MISSING
+from fsql_udfs.kernels.memory import (
+    WORD,
+    Pointer,
+    Record,
+    copy,
+    float64s,
+    inlined,
+    inner,
+    int64s,
+    summing,
+    uint8s,
+)
+from fsql_udfs.kernels.rounding import partition, totals
+from fsql_udfs.kernels.sorting import rank
+from fsql_udfs.kernels.state import cell_of, empty, is_full, state_at
+from fsql_udfs.kernels.work import MERGE, UPDATE, append, out_at, state_of, work_at
+from fsql_udfs.layouts import (
+    CLASS_WIDTH,
+    MEAN,
+    ORIGIN,
+    PAIR_WIDTH,
+    PRODUCTS,
+    SQUARES,
+    WEIGHT,
+    Y_MEAN,
+    Y_ORIGIN,
+    Y_SQUARES,
+    X,
+    Y,
+)
+
+_LABEL_CELLS, _LABEL_SHARE = 8_192, 1 / 256
+_FEW_CLASSES = 4  # up to here, one SIMD pass for each class beats one scattered pass
+
+
+@inlined
+def _absorb(row: Pointer, at: int, weight: float, origin: float, mean: float, squares: float) -> float:
+    """Chan's update of the three words from `at`, before the row's weight grows; returns the means' gap."""
+    if row[WEIGHT] == 0:
+        row[at], row[at + 1], row[at + 2] = origin, mean, squares + (origin - origin)  # infinity gives NaN
+        return 0.0
+    gap: float = (origin - row[at]) + (mean - row[at + 1])
+    share = weight / (row[WEIGHT] + weight)
+    row[at + 1] += gap * share
+    row[at + 2] += squares + gap * gap * share * row[WEIGHT]
+    return gap
+
+
+@inlined
+def _absorb_class(row: Pointer, weight: float, origin: float, mean: float, squares: float) -> None:
+    _absorb(row, ORIGIN, weight, origin, mean, squares)
+    row[WEIGHT] += weight
+
+
+@inlined
+def _absorb_pair(
+    state: Record,
+    weight: float,
+    x: tuple[float, float, float],
+    y: tuple[float, float, float],
+    products: float,
+) -> None:
+    row = float64s(state.cells if state.count else cell_of(state, 0, 0, PAIR_WIDTH))
+    gaps = _absorb(row, ORIGIN, weight, *x) * _absorb(row, Y_ORIGIN, weight, *y)
+    row[PRODUCTS] += products + gaps * weight * (row[WEIGHT] / (row[WEIGHT] + weight))
+    row[WEIGHT] += weight
+
+
+@inlined
+def _class_row(state: Record, label: int, weight: float) -> Pointer:
+    """The row for a label. Once labels are rounded, the first rows are the index's cells, in order."""
+    if state.grid:
+        index, grid = y_index_of(state.grid), grid_at(state.grid)
+        cell = find(*parts_of(index), label)
+        grid.total += weight
+        if cell >= 0 and mass_of(index)[cell] + weight <= index_at(index).share * grid.total:
+            mass_of(index)[cell] += weight
+            return float64s(state.cells + cell * CLASS_WIDTH * WORD)
+    return float64s(cell_of(state, 0, label, CLASS_WIDTH))
+
+
+@inlined
+def _distance(value: float, origin: float, counts: bool) -> float:
+    """Apart from the sums, so that their freedom to reorder cannot reach the subtraction."""
+    return value - origin if counts else 0.0
+
+
+@summing
+def _class_sums(
+    x: Pointer, weights: Pointer, codes: Pointer, code: int, rows: int, origin: float
+) -> tuple[float, float, float]:
+    total = first = second = 0.0
+    for i in range(rows):
+        weight = weights[i]
+        counts = (codes[i] == code) & (x[i] == x[i]) & (weight > 0)
+        weight, d = weight if counts else 0.0, _distance(x[i], origin, counts)
+        total, first, second = total + weight, first + weight * d, second + weight * d * d
+    return total, first, second
+
+
+@summing
+def _pair_sums(
+    x: Pointer, y: Pointer, weights: Pointer, rows: int, x_origin: float, y_origin: float
+) -> tuple[float, ...]:
+    total = x_sum = y_sum = xx = yy = xy = 0.0
+    for i in range(rows):
+        weight = weights[i]
+        counts = (x[i] == x[i]) & (weight > 0)
+        weight, dx, dy = (
+            weight if counts else 0.0,
+            _distance(x[i], x_origin, counts),
+            _distance(y[i], y_origin, counts),
+        )
+        total, x_sum, y_sum = total + weight, x_sum + weight * dx, y_sum + weight * dy
+        xx, yy, xy = xx + weight * dx * dx, yy + weight * dy * dy, xy + weight * dx * dy
+    return total, x_sum, y_sum, xx, yy, xy
+
+
+@inlined
+def _centred(total: float, origin: float, first: float, second: float) -> tuple[float, float, float]:
+    return origin, first / total, second - first * (first / total)
+
+
+@inlined
+def _remainder(block: Record, row: int) -> float:
+    return float(float64s(block.low)[row]) if block.wide else 0.0
+
+
+@inner
+def _update_pairs(work: Record) -> None:
+    x_block, y_block = block_at(work.x), block_at(work.y)
+    x, y, weights, rows = (
+        float64s(x_block.values),
+        float64s(y_block.values),
+        float64s(work.weights),
+        x_block.rows,
+    )
+    whole_block = work.state and not (x_block.wide or y_block.wide)
+    for i in range(rows):
+        if weights[i] > 0 and x[i] == x[i]:
+            if whole_block:
+                total, x_sum, y_sum, xx, yy, xy = _pair_sums(x, y, weights, rows, x[i], y[i])
+                x_moments, y_moments = _centred(total, x[i], x_sum, xx), _centred(total, y[i], y_sum, yy)
+                _absorb_pair(state_at(work.state), total, x_moments, y_moments, xy - x_sum * (y_sum / total))
+                return
+            x_moments, y_moments = (x[i], _remainder(x_block, i), 0.0), (y[i], _remainder(y_block, i), 0.0)
+            _absorb_pair(state_of(work, i), weights[i], x_moments, y_moments, 0.0)
+
+
+@inner
+def _update_coded(state: Record, block: Record, label: Record, weights: Pointer) -> None:
+    """Sum a block for each code of its label, from the first value that has the code."""
+    x, codes, rows, classes = float64s(block.values), uint8s(label.codes), block.rows, label.levels
+    origins, sums = float64s(block.spare), float64s(block.keys)
+    unseen = classes
+    for code in range(classes):
+        origins[code] = np.nan
+        unseen -= int64s(label.keys)[code] == MISSING
+        sums[3 * code] = sums[3 * code + 1] = sums[3 * code + 2] = 0.0
+    for i in range(rows):
+        if origins[codes[i]] != origins[codes[i]] and weights[i] > 0 and x[i] == x[i]:
+            origins[codes[i]] = x[i]
+            unseen -= 1
+            if not unseen:
+                break
+    for i in range(rows if classes > _FEW_CLASSES else 0):
+        if weights[i] > 0 and x[i] == x[i]:
+            at, d = 3 * np.int64(codes[i]), x[i] - origins[codes[i]]
+            sums[at], sums[at + 1], sums[at + 2] = (
+                sums[at] + weights[i],
+                sums[at + 1] + weights[i] * d,
+                sums[at + 2] + weights[i] * d * d,
+            )
+    for code in range(classes):
+        if origins[code] == origins[code]:
+            total, first, second = sums[3 * code], sums[3 * code + 1], sums[3 * code + 2]
+            if classes <= _FEW_CLASSES:
+                total, first, second = _class_sums(x, weights, codes, code, rows, origins[code])
+            row = _class_row(state, int64s(label.keys)[code], total)
+            _absorb_class(row, total, *_centred(total, origins[code], first, second))
+
+
+@inner
+def _by_label(state: Record, rounding: bool, final: bool) -> tuple[Ints, Ints, Ints, int]:
+    """The rows in the order of their labels, rounded or not; each one's key and level; the new shift."""
+    count, width = state.count, state.width
+    labels, weights = np.empty(count, np.int64), np.empty(count)
+    for i in range(count):
+        labels[i], weights[i] = int64s(state.cells)[width * i + Y], float64s(state.cells)[width * i + WEIGHT]
+    keys = rank(labels)
+    cells, levels, shift = np.arange(count), keys, 0
+    if rounding:
+        mass = totals(labels, weights, count)
+        cells, keys, levels, shift = partition(
+            keys, mass, np.int64(state.y_shift), _LABEL_CELLS, _LABEL_SHARE, final
+        )
+    rows = np.zeros(len(keys) * width, np.int64)
+    for i in range(count):
+        source, target = (
+            state.cells + WORD * width * i,
+            np.int64(rows.ctypes.data) + WORD * width * cells[labels[i]],
+        )
+        if rounding:
+            old = float64s(source)
+            _absorb_class(float64s(target), old[WEIGHT], old[ORIGIN], old[MEAN], old[SQUARES])
+        else:
+            copy(target, source, WORD * width)
+    return rows, keys, levels, shift
+
+
+@inner
+def _round(state: Record) -> None:
+    if state.y_kind == lay.CATEGORY:
+        state.limit = 1 << 62
+        return
+    rows, firsts, levels, state.y_shift = _by_label(state, True, False)
+    empty(state)
+    mass = np.empty(len(firsts))
+    for cell in range(len(firsts)):
+        address = cell_of(state, 0, firsts[cell], CLASS_WIDTH)
+        for word in range(WEIGHT, CLASS_WIDTH):
+            int64s(address)[word] = rows[cell * CLASS_WIDTH + word]
+        mass[cell] = float64s(address)[WEIGHT]
+    state.grid = new_grid(firsts[:0], build_index(firsts, levels, mass, _LABEL_SHARE), 0, mass.sum())
+    state.rounded, state.limit = 1, max(lay.EXACT_CELLS, 2 * state.count)
+
+
+@inner
+def _update_classes(work: Record) -> None:
+    block, label, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
+    if work.state and label.levels and not block.wide:
+        _update_coded(state_at(work.state), block, label, weights)
+        if is_full(state_at(work.state)):
+            _round(state_at(work.state))
+        return
+    x = float64s(block.values)
+    for i in range(block.rows):
+        if weights[i] > 0 and x[i] == x[i]:
+            state = state_of(work, i)
+            _absorb_class(
+                _class_row(state, key_at(label, i), weights[i]), weights[i], x[i], _remainder(block, i), 0.0
+            )
+            if is_full(state):
+                _round(state)
+
+
+@inner
+def _merge(target: Record, source: Record) -> None:
+    for i in range(source.count):
+        address = source.cells + WORD * source.width * i
+        row = float64s(address)
+        x = row[ORIGIN], row[MEAN], row[SQUARES]
+        if source.width == PAIR_WIDTH:
+            _absorb_pair(target, row[WEIGHT], x, (row[Y_ORIGIN], row[Y_MEAN], row[Y_SQUARES]), row[PRODUCTS])
+        else:
+            _absorb_class(_class_row(target, int64s(address)[Y], row[WEIGHT]), row[WEIGHT], *x)
+    if is_full(target):
+        _round(target)
+
+
+@inner
+def _export(state: Record, out: Record) -> None:
+    """Every row is `PAIR_WIDTH` words long here, so that both kinds can stand in one array."""
+    rows, keys, _, _ = _by_label(state, out.final != 0 and state.rounded != 0, True)
+    address, _, first = append(out, keys[:0], keys, len(keys) * PAIR_WIDTH)
+    words, width = int64s(address), state.width
+    for i in range(len(keys)):
+        words[i * PAIR_WIDTH + X], words[i * PAIR_WIDTH + Y] = 0, first + i
+        for word in range(WEIGHT, PAIR_WIDTH):
+            words[i * PAIR_WIDTH + word] = rows[i * width + word] if word < width else 0
+
+
+def serve(operation: int, first: int, second: int) -> int:
+    """The C entry point: update with some work, merge `second` into `first`, or export."""
+    try:
+        if operation == UPDATE and work_at(first).width == PAIR_WIDTH:
+            _update_pairs(work_at(first))
+        elif operation == UPDATE:
+            _update_classes(work_at(first))
+        elif operation == MERGE:
+            _merge(state_at(first), state_at(second))
+        else:
+            _export(state_at(first), out_at(second))
+    except Exception:
+        return lay.NO_MEMORY
+    return lay.OK

@@ -1,0 +1,64 @@
+"""What the driver hands to a family of summaries, and what it gets back."""
+
+import numpy as np
+
+from fsql_udfs.arrays import Ints
+from fsql_udfs.kernels.memory import WORD, Record, inlined, inner, int64s, record, resized
+from fsql_udfs.kernels.state import state_at
+
+UPDATE, MERGE, EXPORT = range(3)
+
+# One block of one feature. A row whose label is missing has the weight 0.
+WORK, work_at = record(
+    width=np.int64,  # of a row in the summary
+    state=np.int64,  # the summary that all rows go to, or 0
+    states=np.int64,  # or else an address for each row,
+    offset=np.int64,  # and the distance from it to the summary
+    x=np.int64,
+    y=np.int64,
+    weights=np.int64,
+    weighted=np.int64,  # whether a weight column was given
+)
+
+# Growing arrays of words, to which summaries are appended one after the other.
+OUT, out_at = record(
+    final=np.int64,  # whether to round for scoring, or to keep all that a later merge needs
+    cells=np.int64,  # rows as in a summary, sorted, with places in `x_keys` and `y_keys` for keys
+    cells_size=np.int64,
+    x_keys=np.int64,
+    x_size=np.int64,
+    y_keys=np.int64,
+    y_size=np.int64,
+)
+
+
+@inlined
+def state_of(work: Record, row: int) -> Record:
+    """The summary that a row goes to."""
+    return state_at(work.state if work.state else int64s(work.states)[row] + work.offset)
+
+
+@inner
+def _extended(address: int, size: int, more: int) -> int:
+    """Room for `more` words after `size`; the room in use is always the next power of two."""
+    room = 1
+    while room < size + more:
+        room *= 2
+    return address if size > room // 2 else resized(address, WORD * room)
+
+
+@inner
+def append(out: Record, x_keys: Ints, y_keys: Ints, words: int) -> tuple[int, int, int]:
+    """Add a summary's keys. Returns where its `words` of cells go, and the places of its first keys."""
+    out.cells = _extended(out.cells, out.cells_size, words)
+    out.x_keys = _extended(out.x_keys, out.x_size, len(x_keys))
+    out.y_keys = _extended(out.y_keys, out.y_size, len(y_keys))
+    places = out.cells + WORD * out.cells_size, out.x_size, out.y_size
+    for i in range(len(x_keys)):
+        int64s(out.x_keys)[out.x_size + i] = x_keys[i]
+    for i in range(len(y_keys)):
+        int64s(out.y_keys)[out.y_size + i] = y_keys[i]
+    out.cells_size += words
+    out.x_size += len(x_keys)
+    out.y_size += len(y_keys)
+    return places

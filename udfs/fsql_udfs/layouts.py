@@ -1,0 +1,60 @@
+"""The numbers that kernels and their callers agree on. Importing them does not load Numba."""
+
+from enum import IntEnum
+
+# How a column lies in memory. Up to INT64 they are plain integers; from TEXT_VIEW on, categories.
+(
+    INT8,
+    UINT8,
+    INT16,
+    UINT16,
+    INT32,
+    UINT32,
+    INT64,
+    UINT64,
+    INT128,
+    UINT128,
+    FLOAT32,
+    FLOAT64,
+    BITS,
+    INTERVAL_MICROS,
+    INTERVAL_NANOS,
+    TIME_WITH_ZONE,
+    BIGNUM_VIEW,
+    BIGNUM_32,
+    BIGNUM_64,
+    NOTHING,
+    TEXT_VIEW,
+    TEXT_32,
+    TEXT_64,
+    UUID,
+) = range(24)
+
+
+class Family(IntEnum):
+    """What a summary holds."""
+
+    COUNTS = 0  # the weight of each pair of feature value and label value
+    CLASSES = 1  # the feature's mean and spread for each label value
+    PAIRS = 2  # the means, spreads and co-spread of feature and label
+
+
+NUMBER, TIME, BOOLEAN, CATEGORY, NESTED = range(1, 6)  # the values of `Kind`
+
+# The words of a summary's row, and how many of them each family has.
+X, Y, WEIGHT, ORIGIN, MEAN, SQUARES, Y_ORIGIN, Y_MEAN, Y_SQUARES, PRODUCTS = range(10)
+COUNT_WIDTH, CLASS_WIDTH, PAIR_WIDTH = 3, 6, 10
+
+EXACT_CELLS = 100_000  # a summary with more distinct cells may round a continuous axis
+MOST_BINS = 10_000
+
+OK, NO_MEMORY, BAD_WEIGHT, WEIGHT_TYPE, BAD_BINS, MIXED_BINS, NESTED_LABEL, NOT_LOADED = range(8)
+PROBLEMS = {
+    NO_MEMORY: "fsql ran out of memory. Score fewer columns or groups at a time.",
+    BAD_WEIGHT: "The weight is negative or infinite in some row. Weights are frequencies: filter those rows out.",
+    WEIGHT_TYPE: "The weight must be a number. Cast it first.",
+    BAD_BINS: f"bins must be a whole number from 2 to {MOST_BINS:,}, or NULL for the default.",
+    MIXED_BINS: "bins must be the same in every row of a group. The weight is the fourth argument.",
+    NESTED_LABEL: "The label has a nested type (list, struct or map). Use one of its fields.",
+    NOT_LOADED: "fsql could not compile its kernels. Check that Numba works, or use fsql.register.",
+}

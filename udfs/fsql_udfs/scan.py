@@ -1,0 +1,214 @@
+"""One pass over a table that summarises each feature, for the whole table or for each segment."""
+
+import ctypes
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from fsql_udfs import layouts as lay
+from fsql_udfs import states
+from fsql_udfs.arrays import Array, Ints
+from fsql_udfs.arrow_columns import Columns
+from fsql_udfs.layouts import Family
+from fsql_udfs.summaries import Summaries
+from fsql_udfs.threads import cores, parallel_map
+
+Answer = TypeVar("Answer")
+Key = tuple[Any, ...]
+
+_MOST_ROWS_AT_ONCE = 1 << 17
+_WORTH_A_THREAD = 1 << 14  # cells
+_KEPT_FIELDS = (
+    "width",
+    "rows",
+    "skipped",
+    "top_key",
+    "ticks",
+    "x_kind",
+    "y_kind",
+    "integers",
+    "x_shift",
+    "y_shift",
+    "rounded",
+)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One summary as plain data: all that a later merge needs."""
+
+    header: dict[str, Any]  # fields of `kernels.state.STATE`; any that is left out is 0
+    cells: Ints  # rows of `header["width"]` words as `layouts` names them; X and Y are keys, the rest doubles
+    top_text: bytes | None = None  # the greatest label, if labels are text
+
+
+class Scan:
+    """An accumulator of one summary for each feature and segment. Without a target, a feature is its own label."""
+
+    def __init__(
+        self,
+        features: Sequence[str],
+        target: str | None = None,
+        weight: str | None = None,
+        family: Family = Family.COUNTS,
+        by: Sequence[str] = (),
+    ) -> None:
+        self.features, self.target, self.weight, self.family, self.by = (
+            tuple(features),
+            target,
+            weight,
+            family,
+            tuple(by),
+        )
+        self._segments: dict[Key, int] = {}  # the address of each one's first summary
+        self._blocks: list[Array] = []
+        weakref.finalize(self, _release, self._blocks).atexit = False
+        self.add_segments([] if by else [()])
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that `update` reads, the features first."""
+        return list(dict.fromkeys([*self.features, *filter(None, [self.target, self.weight]), *self.by]))
+
+    @property
+    def segments(self) -> list[Key]:
+        """The values of `by` that were seen, in the order of the summaries."""
+        return list(self._segments)
+
+    def empty(self) -> Self:
+        """A new scan with the same settings."""
+        return type(self)(self.features, self.target, self.weight, self.family, self.by)
+
+    def add_segments(self, keys: Sequence[Key]) -> Ints:
+        """The address of each segment's first summary, adding those that are new."""
+        if new := [key for key in dict.fromkeys(keys) if key not in self._segments]:
+            self._blocks.append(states.new_states(len(new) * len(self.features)))
+            self._segments.update(
+                zip(new, states.addresses_of(self._blocks[-1])[:: len(self.features)].tolist(), strict=True)
+            )
+        return np.array([self._segments[key] for key in keys], np.int64)
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        """Add rows."""
+        for start in range(0, batch.num_rows, _MOST_ROWS_AT_ONCE):
+            rows = batch.slice(start, _MOST_ROWS_AT_ONCE)
+            columns, names = Columns(rows.columns), self.columns
+            fields = {"features": columns.address(), "feature_count": len(self.features)}
+            fields |= {
+                role: columns.address(names.index(name))
+                for role, name in (("label", self.target), ("weight", self.weight))
+                if name
+            }
+            addresses = self._addresses(rows) if self.by else None
+            fields |= (
+                {"state": self._segments[()]} if addresses is None else {"states": addresses.ctypes.data}
+            )
+            states.feed(self.family, rows.num_rows, **fields)
+
+    def merge(self, other: Self) -> None:
+        """Add the rows that another scan has seen."""
+        targets, sources = self._spread(self.add_segments(other.segments)), other._all()
+        parallel_map(lambda part: states.merge(self.family, targets[part], sources[part]), other._shares())
+
+    def summaries(self) -> Summaries:
+        """All summaries in one batch: the features of the first segment, then those of the next."""
+        (batch,) = states.export(self.family, self._all(), enough=1 << 62)
+        return batch
+
+    def map(self, function: Callable[[Summaries], Answer]) -> list[Answer]:
+        """`function` of each of some batches that make up `summaries()`, on all cores, in bounded memory."""
+        everything = self._all()
+        parts = parallel_map(
+            lambda part: list(map(function, states.export(self.family, everything[part]))), self._shares()
+        )
+        return [answer for part in parts for answer in part]
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        """Each summary, in the order of `summaries()`."""
+        for batch in states.export(self.family, self._all(), final=False):
+            cells = batch.cells.copy()
+            cells[:, lay.Y] = batch.y_keys[batch.y]
+            if self.family == Family.COUNTS:
+                cells[:, lay.X] = batch.x_keys[batch.x]
+            for header, start, stop in zip(
+                batch.headers, batch.cell_starts, batch.cell_starts[1:], strict=False
+            ):
+                text = (
+                    ctypes.string_at(int(header["top_text"]), int(header["top_size"]))
+                    if header["top_text"]
+                    else None
+                )
+                fields = {name: header[name].item() for name in _KEPT_FIELDS}
+                yield Snapshot(fields, cells[start:stop, : header["width"]], text)
+
+    def absorb(self, position: int, snapshot: Snapshot, segment: Key = ()) -> None:
+        """Add a snapshot to the summary of the feature at `position`."""
+        source, cells = states.new_states(1), np.ascontiguousarray(snapshot.cells, np.int64)
+        source[list(snapshot.header)] = tuple(snapshot.header.values())
+        widths = (lay.COUNT_WIDTH,) if self.family == Family.COUNTS else (lay.CLASS_WIDTH, lay.PAIR_WIDTH)
+        if len(cells) and not (
+            source["width"][0] == cells.shape[1] in widths and 0 <= position < len(self.features)
+        ):
+            raise ValueError("the snapshot does not fit this scan")
+        source[["cells", "count"]] = cells.ctypes.data, len(cells)
+        if snapshot.top_text is not None:
+            text = ctypes.create_string_buffer(snapshot.top_text)
+            source[["top_text", "top_size"]] = ctypes.addressof(text), len(snapshot.top_text)
+        target = self.add_segments([segment]) + position * source.itemsize
+        states.merge(self.family, target, states.addresses_of(source))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        settings = self.features, self.target, self.weight, self.family, self.by
+        return type(self), settings, (self.segments, list(self.snapshots()))
+
+    def __setstate__(self, state: tuple[list[Key], list[Snapshot]]) -> None:
+        segments, snapshots = state
+        self.add_segments(segments)
+        for place, snapshot in enumerate(snapshots):
+            self.absorb(place % len(self.features), snapshot, segments[place // len(self.features)])
+
+    def _addresses(self, rows: pa.RecordBatch) -> Ints:
+        """For each row, the address of its segment's first summary."""
+        ids = np.zeros(rows.num_rows, np.int64)
+        for name in self.by:
+            codes = pa.array(states.keys_of(rows[name])).dictionary_encode().indices.to_numpy()
+            ids = (
+                pa.array(ids * rows.num_rows + codes).dictionary_encode().indices.to_numpy().astype(np.int64)
+            )
+        examples = np.empty(ids.max() + 1, np.int64)
+        examples[ids] = np.arange(rows.num_rows)
+        return self.add_segments(segment_keys(rows.select(self.by).take(examples)))[ids]
+
+    def _spread(self, firsts: Ints) -> Ints:
+        return (firsts[:, None] + states.STATE.itemsize * np.arange(len(self.features))).ravel()
+
+    def _all(self) -> Ints:
+        return self._spread(np.fromiter(self._segments.values(), np.int64))
+
+    def _shares(self) -> list[slice]:
+        """The summaries in runs of about equal work, or in one run if threads would not pay."""
+        count = sum(block.size for block in self._blocks)
+        cells = sum(
+            int(block["count"].sum()) + _WORTH_A_THREAD * np.count_nonzero(block["grid"])
+            for block in self._blocks
+        )
+        step = max(1, -(-count // (4 * cores() if cells >= _WORTH_A_THREAD else 1)))
+        return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def segment_keys(values: pa.Table | pa.RecordBatch) -> list[Key]:
+    """Each row as a tuple, in which NaN, being missing, is None."""
+    columns = (
+        [None if value != value else value for value in column.to_pylist()] for column in values.columns
+    )
+    return list(zip(*columns, strict=True))
+
+
+def _release(blocks: list[Array]) -> None:
+    for block in blocks:
+        if block["width"].any():
+            states.release(states.addresses_of(block))

@@ -1,0 +1,69 @@
+"""P-values, and their logarithms, which stay finite where the p-values underflow."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from fsql_udfs.arrays import Floats
+from fsql_udfs.scores.scored import Test
+
+_FAR = 1e-250
+_TERMS = 400  # this far into a tail the fractions settle within a few dozen
+_LARGEST_RATIO = 1e32  # a residual smaller than this, relatively, is rounding
+
+
+def chi2_test(statistic: Floats, dof: Floats) -> Test:
+    """The upper tail of the chi-square distribution."""
+    p = np.where(dof > 0, special.chdtrc(dof, statistic), 1.0)
+    far = p < _FAR
+    a, x = dof[far] / 2, statistic[far] / 2
+    fraction = _continued(x + 1 - a, lambda i: (i * (a - i), x + 2 * i + 1 - a))
+    return _test(statistic, dof, p, a * np.log(x) - x - special.gammaln(a) - np.log(fraction))
+
+
+def f_test(statistic: Floats, between: Floats, within: Floats) -> Test:
+    """The upper tail of the F distribution. The test's `dof` is `between`."""
+    ratio = np.minimum(statistic * between / within, _LARGEST_RATIO)
+    p = np.where(within > 0, special.fdtrc(between, within, statistic), np.nan)
+    far = p < _FAR
+    a, b, ratio = within[far] / 2, between[far] / 2, ratio[far]
+    x = 1 / (1 + ratio)
+
+    def term(i: int) -> tuple[Floats, float]:
+        m = i // 2
+        top = -(a + m) * (a + b + m) if i % 2 else m * (b - m)
+        return top * x / ((a + i - 1) * (a + i)), 1.0
+
+    power = -a * np.log1p(ratio) - b * np.log1p(1 / ratio)
+    return _test(
+        statistic, between, p, power - np.log(a * _continued(np.ones_like(a), term)) - special.betaln(a, b)
+    )
+
+
+def t_test(statistic: Floats, dof: Floats) -> Test:
+    """Both tails of Student's distribution."""
+    return f_test(statistic**2, np.ones_like(dof), dof)._replace(statistic=statistic, dof=dof)
+
+
+def correlation_test(r: Floats, n: Floats) -> Test:
+    """The t test of a correlation."""
+    return t_test(r * np.sqrt((n - 2) / ((1 - r) * (1 + r))), n - 2)
+
+
+def _test(statistic: Floats, dof: Floats, p: Floats, far_logs: Floats) -> Test:
+    logs = np.log10(p)
+    logs[p < _FAR] = far_logs / np.log(10)
+    return Test(statistic, dof, p, logs)
+
+
+def _continued(start: Floats, term: Callable[[int], tuple[Floats, Floats | float]]) -> Floats:
+    """start + a1 / (b1 + a2 / (b2 + ...)), by Lentz's method; `term(i)` gives a_i and b_i."""
+    value, above, below = start, start, np.zeros_like(start)
+    for i in range(1, _TERMS if len(start) else 0):
+        a, b = term(i)
+        above, below = b + a / above, 1 / (b + a * below)
+        value = value * above * below
+        if i % 2 and np.all(np.abs(above * below - 1) < 1e-15):
+            break
+    return value

@@ -1,0 +1,122 @@
+"""Summaries in the kernels' memory, handled from Python."""
+
+import weakref
+from collections.abc import Iterator
+from importlib import import_module
+
+import numpy as np
+import pyarrow as pa
+
+from fsql_udfs import layouts as lay
+from fsql_udfs.arrays import Array, Ints
+from fsql_udfs.arrow_columns import Columns
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.kernels import driver
+from fsql_udfs.kernels.memory import compiled
+from fsql_udfs.kernels.state import STATE
+from fsql_udfs.kernels.work import OUT
+from fsql_udfs.layouts import Family
+from fsql_udfs.summaries import Summaries
+
+_EXPORT_WORDS = 1 << 22
+
+
+def entry_of(family: Family) -> int:
+    """The address of a family's kernel, which is compiled when first asked for."""
+    module = import_module(f"fsql_udfs.kernels.{'counts' if family == Family.COUNTS else 'moments'}")
+    return int(compiled(module.serve).address)
+
+
+def _drive(operation: int, argument: Array, family: Family | None = None) -> None:
+    entry = 0 if family is None else entry_of(family)
+    if problem := compiled(driver.serve).ctypes(operation, argument.ctypes.data, entry):
+        raise FsqlError(lay.PROBLEMS[problem])
+
+
+def new_states(count: int) -> Array:
+    """Empty summaries. Whoever fills them must `release` them."""
+    return np.zeros(count, STATE)
+
+
+def addresses_of(states: Array) -> Ints:
+    """Where each summary of an array lies."""
+    return states.ctypes.data + STATE.itemsize * np.arange(states.size)
+
+
+def _rows(**fields: int) -> Array:
+    return np.array([tuple(fields.get(name, 0) for name in driver.ROWS.names or ())], driver.ROWS)
+
+
+def feed(family: Family, count: int, **fields: int) -> None:
+    """Add `count` rows to summaries; `driver.ROWS` describes the fields."""
+    if count:
+        _drive(driver.FEED, _rows(family=family, count=count, **fields), family)
+
+
+def keys_of(column: pa.Array | pa.ChunkedArray) -> Ints:
+    """The key of each row, as summaries hold it."""
+    keys, start = np.empty(len(column), np.int64), 0
+    for array in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+        described = Columns([array])
+        _drive(
+            driver.KEYS,
+            _rows(count=len(array), features=described.address(), states=keys[start:].ctypes.data),
+        )
+        start += len(array)
+    return keys
+
+
+def _many(states: Ints, others: Array | None = None) -> Array:
+    return np.array(
+        [(len(states), states.ctypes.data, 0 if others is None else others.ctypes.data, 0, 0, 0)], driver.MANY
+    )
+
+
+def merge(family: Family, targets: Ints, sources: Ints) -> None:
+    """Add each source to its target. The sources stay as they are."""
+    _drive(driver.MERGE_ALL, _many(targets, sources), family)
+
+
+def release(states: Ints) -> None:
+    """Free summaries, and leave them empty."""
+    _drive(driver.RELEASE_ALL, _many(states))
+
+
+def export(
+    family: Family, states: Ints, final: bool = True, enough: int = _EXPORT_WORDS
+) -> Iterator[Summaries]:
+    """The summaries as arrays, in batches of about `enough` words. They stay as they are."""
+    while len(states):
+        headers, ends = np.empty(len(states), STATE), np.zeros((len(states) + 1, 3), np.int64)
+        out, many = np.zeros(1, OUT), _many(states, headers)
+        out["final"] = final
+        many[["out", "ends", "enough"]] = out.ctypes.data, ends[1:].ctypes.data, enough
+        try:
+            _drive(driver.EXPORT_ALL, many, family)
+        finally:
+            _, cells, cells_size, x_keys, x_size, y_keys, y_size = out[0].tolist()
+            arrays = [_taken(cells, cells_size), _taken(x_keys, x_size), _taken(y_keys, y_size)]
+        done = int(many["count"][0])
+        width = lay.COUNT_WIDTH if family == Family.COUNTS else lay.PAIR_WIDTH
+        starts = ends[: done + 1].T.copy()
+        yield Summaries(
+            family, headers[:done], arrays[0].reshape(-1, width), *arrays[1:], starts[0] // width, *starts[1:]
+        )
+        states = states[done:]
+
+
+class _Words:
+    """Words on the C heap, which NumPy can view, and which are freed with the last view."""
+
+    def __init__(self, address: int, size: int) -> None:
+        self.__array_interface__ = {
+            "data": (address, False),
+            "shape": (size,),
+            "typestr": "<i8",
+            "version": 3,
+        }
+        weakref.finalize(self, compiled(driver.serve).ctypes, driver.FREE, address, 0).atexit = False
+
+
+def _taken(address: int, size: int) -> Ints:
+    return np.asarray(_Words(address, size)) if address else np.empty(0, np.int64)
