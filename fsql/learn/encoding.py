@@ -74,6 +74,12 @@ def take(x: Floats, at: Ints | None) -> Floats:
     return x if at is None else np.take(x.T, at, axis=1).T
 
 
+def standardised(matrix: Floats, weights: Floats | None) -> Floats:
+    """A finite matrix with each column at mean 0 and variance 1, or all zeros."""
+    centre, scale = _centre_and_scale(matrix.copy(order="F"), weights)
+    return (matrix - centre) / scale
+
+
 def varies(x: Floats) -> Bools:
     """Which columns hold more than one value, counting NULL as a value."""
     return np.asarray(((x != x[:1]) & ~(np.isnan(x) & np.isnan(x[:1]))).any(axis=0))

@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 
 from fsql.learn.options import whole
 from fsql.rows import Rows
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import Kind, kind_of
+
+_MOST_FOLDS = 1_000
 
 Fold = tuple[Ints, Ints]  # positions of the training rows and of the test rows
 
@@ -40,13 +42,19 @@ def make_folds(
     entity = None if groups is None else dense_codes(rows.arrow[groups])
     moment = None if time is None else _moments(rows.arrow[time], time)
     if isinstance(cv, str):
-        folds = _leave_out(dense_codes(rows.arrow[cv]))
+        fold_of = dense_codes(rows.arrow[cv])
+        if fold_of.max(initial=0) >= _MOST_FOLDS:
+            raise FsqlError(
+                f"Column {cv!r} names more than {_MOST_FOLDS:,} folds; did you mean groups={cv!r}?"
+            )
+        folds = _leave_out(fold_of)
     elif hasattr(cv, "split"):
         folds = _from_splitter(cv, rows.x, rows.y, entity, moment)
     elif moment is not None:
-        folds = _forward(moment, whole("cv", cv, 2))
+        folds = _forward(moment, whole("cv", cv, 2, _MOST_FOLDS))
     else:
-        folds = _leave_out(_deal(rows.y, entity, whole("cv", cv, 2), stratify, seed))
+        places = shuffled_places(rows.y, entity, stratify, np.random.default_rng(seed))
+        folds = _leave_out(places % whole("cv", cv, 2, _MOST_FOLDS))
     if moment is not None:
         folds = [_before_test(fold, moment, entity) for fold in folds]
     elif entity is not None and any(np.isin(entity[test], entity[train]).any() for train, test in folds):
@@ -72,6 +80,21 @@ def dense_codes(column: pa.ChunkedArray) -> Ints:
     return np.where(missing, -1, pc.rank(column, tiebreaker="dense").to_numpy().astype(np.int64) - 1)
 
 
+def shuffled_places(y: Array, entity: Ints | None, stratify: bool, rng: np.random.Generator) -> Ints:
+    """Each row's place, or its group's, in a random order; with `stratify`, one class follows another.
+
+    Dealing the places out in turn gives parts that share each class evenly and split no group.
+    """
+    unit = np.arange(len(y)) if entity is None else np.unique(entity, return_inverse=True)[1]
+    sizes = np.bincount(unit)
+    order = rng.permutation(len(sizes))
+    if stratify:
+        order = order[np.argsort((np.bincount(unit, y) / sizes)[order], kind="stable")]
+    place = np.empty(len(sizes), np.int64)
+    place[order] = np.arange(len(sizes))
+    return place[unit]
+
+
 def _moments(column: pa.ChunkedArray, name: str) -> Ints:
     if kind_of(column.type) is Kind.CATEGORY:
         try:
@@ -84,18 +107,6 @@ def _moments(column: pa.ChunkedArray, name: str) -> Ints:
 def _leave_out(fold_of: Ints) -> list[Fold]:
     names = np.unique(fold_of[fold_of >= 0])
     return [(np.flatnonzero(fold_of != name), np.flatnonzero(fold_of == name)) for name in names]
-
-
-def _deal(y: Floats, entity: Ints | None, count: int, stratify: bool, seed: int) -> Ints:
-    """Deal shuffled rows, or whole groups, to the folds in turn, one class after another."""
-    unit = np.arange(len(y)) if entity is None else np.unique(entity, return_inverse=True)[1]
-    sizes = np.bincount(unit)
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    if stratify:
-        order = order[np.argsort((np.bincount(unit, y) / sizes)[order], kind="stable")]
-    fold_of = np.empty(len(sizes), np.int64)
-    fold_of[order] = np.arange(len(sizes)) % count
-    return fold_of[unit]
 
 
 def _forward(moment: Ints, count: int) -> list[Fold]:

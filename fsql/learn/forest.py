@@ -1,0 +1,186 @@
+"""A random forest over columns that are binned once. It measures importances and keeps no trees."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import isqrt
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from fsql.learn.folds import Fold
+from fsql.learn.options import positive, whole
+from fsql.learn.tree_walks import added_loss
+from fsql.learn.trees import BINS, grow
+from fsql.rows import Rows
+from fsql_udfs.arrays import Array, Bools, Floats, Ints
+from fsql_udfs.errors import choose
+from fsql_udfs.threads import cores, parallel_map
+
+_MISSING = BINS - 1
+_CELLS_A_BATCH = 2_000_000  # rows times trees that a thread grows before progress is reported
+
+
+def bin_column(column: Floats, categorical: bool, weights: Floats | None) -> Array:
+    """A bin for each value, without regard to the label. NULL has the last bin.
+
+    Numbers get up to 255 bins of about equal rows, and a frequent value takes only one of them. The
+    commonest levels that repeat get a bin each; all other levels share one.
+    """
+    known = ~np.isnan(column)
+    values, place, counts = np.unique(column[known], return_inverse=True, return_counts=True)
+    if weights is not None:
+        counts = np.maximum(counts, np.bincount(place, weights[known]))
+    if categorical:
+        commonest = np.argsort(-counts, kind="stable")[: _MISSING - 1]
+        commonest = commonest[counts[commonest] > 1]
+        bin_of = np.zeros(len(values))
+        bin_of[commonest] = np.arange(len(commonest)) + 1
+    elif len(values) > _MISSING:
+        capped = np.minimum(counts, len(values) / _MISSING * np.median(counts))
+        bin_of = (np.cumsum(capped) - capped) * (_MISSING / capped.sum())
+    else:
+        bin_of = np.arange(len(values))
+    bins = np.full(len(column), _MISSING, np.uint8)
+    bins[known] = bin_of.astype(np.uint8)[place]
+    return bins
+
+
+@dataclass(frozen=True)
+class Binned:
+    """Rows as the trees see them."""
+
+    bins: Array  # features by rows
+    categorical: Bools
+    y: Floats  # classes as 0, 1, ...; numbers standardised
+    classes: int  # 0 for regression
+    weights: Floats  # their mean is 1
+
+    @classmethod
+    def of(cls, rows: Rows, y: Array, classification: bool) -> Self:
+        """Bin every feature of `rows`."""
+        bins = parallel_map(
+            lambda j: bin_column(rows.x[:, j], rows.categorical[j], rows.weights), range(len(rows.features))
+        )
+        weights = np.ones(len(y)) if rows.weights is None else rows.weights / rows.weights.mean()
+        if not classification:
+            y = y / np.abs(y).max()
+            y = y - np.average(y, weights=weights)
+            y /= np.sqrt(np.average(y**2, weights=weights))
+        classes = int(y.max()) + 1 if classification else 0
+        return cls(np.array(bins), rows.categorical, y.astype(np.float64), classes, weights)
+
+    def only(self, features: Ints) -> Self:
+        """The same rows with some of the features."""
+        return replace(self, bins=self.bins[features], categorical=self.categorical[features])
+
+
+@dataclass(frozen=True)
+class Growth:
+    """How far trees grow. The fields are the users' options, and are checked here."""
+
+    max_features: Any = None
+    min_leaf: float = 1
+    max_depth: int | None = None
+
+    def tries(self, data: Binned) -> int:
+        """The features tried at a node: by default their square root for classes, and a third for numbers."""
+        features, wanted = len(data.bins), self.max_features
+        if wanted is None:
+            wanted = "sqrt" if data.classes else "third"
+        if isinstance(wanted, str):
+            named = {"sqrt": isqrt(features), "third": features // 3, "all": features}
+            return max(1, named[choose("max_features", wanted, named)])
+        if isinstance(wanted, Integral):
+            return whole("max_features", wanted)
+        return max(1, int(positive("max_features", wanted, 1) * features))
+
+    def tree(self, data: Binned, weights: Floats, rng: np.random.Generator) -> tuple[Array, Floats, Floats]:
+        """Nodes, predictions and impurity decreases of a tree on the rows that have weight."""
+        rows = np.flatnonzero(weights).astype(np.uint32)
+        least = 0.0 if positive("min_leaf", self.min_leaf) == 1 else float(self.min_leaf)
+        depth = len(rows) if self.max_depth is None else min(len(rows), whole("max_depth", self.max_depth))
+        arrays = (data.bins, data.categorical, data.y, data.classes, rows, weights)
+        return grow(*arrays, self.tries(data), least, depth, int(rng.integers(2**62)))
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Trees on bootstrap samples of rows, or of whole groups.
+
+    Each tree is tested on the rows outside its sample. With `folds`, the trees take the folds in turn,
+    sample from the training side and are tested on the other.
+    """
+
+    trees: int
+    growth: Growth
+    entity: Ints | None = None  # each row's group, as 0, 1, ...
+    folds: Sequence[Fold] = ()
+
+    def impurity_decrease(
+        self, data: Binned, seed: Sequence[int], advance: Callable[[float], object]
+    ) -> Floats:
+        """Trees by features: the share of the tree's decrease in impurity that is due to the feature."""
+
+        def measure(number: int, rng: np.random.Generator) -> Floats:
+            return shares(self.growth.tree(data, self._sample(data, number, rng)[0], rng)[2])
+
+        return self._each_tree(measure, len(data.y), seed, advance)
+
+    def accuracy_decrease(
+        self, data: Binned, repeats: int, seed: Sequence[int], advance: Callable[[float], object]
+    ) -> Floats:
+        """Trees by features: the fall in accuracy or R2 on unseen rows when the feature is shuffled."""
+        by_row = np.ascontiguousarray(data.bins.T)
+        shuffle = shuffler(data.weights)
+
+        def measure(number: int, rng: np.random.Generator) -> Floats:
+            weights, unseen = self._sample(data, number, rng)
+            if len(unseen) == 0:
+                return np.zeros(len(data.bins))
+            nodes, predictions, _ = self.growth.tree(data, weights, rng)
+            donors = np.array([shuffle(unseen, rng) for _ in range(repeats)])
+            added = added_loss(nodes, predictions, by_row, data.y, data.classes, unseen, data.weights, donors)
+            return np.asarray(added / (repeats * data.weights[unseen].sum()))
+
+        return self._each_tree(measure, len(data.y), seed, advance)
+
+    def _sample(self, data: Binned, number: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+        """One tree's weight for each row, and the rows to test it on."""
+        size = len(data.y)
+        if self.folds:
+            train, test = self.folds[number % len(self.folds)]
+            return np.bincount(rng.choice(train, len(train)), minlength=size) * data.weights, test
+        units = size if self.entity is None else int(self.entity.max()) + 1
+        draws = np.bincount(rng.integers(units, size=units), minlength=units)
+        if self.entity is not None:
+            draws = draws[self.entity]
+        return draws * data.weights, np.flatnonzero(draws == 0)
+
+    def _each_tree(
+        self,
+        measure: Callable[[int, np.random.Generator], Floats],
+        rows: int,
+        seed: Sequence[int],
+        advance: Callable[[float], object],
+    ) -> Floats:
+        """Each tree has its own random stream, so the number of cores does not change the answer."""
+        batch = cores() * max(1, _CELLS_A_BATCH // rows)
+        measures: list[Floats] = []
+        for start in range(0, self.trees, batch):
+            numbers = range(start, min(start + batch, self.trees))
+            measures += parallel_map(lambda i: measure(i, np.random.default_rng([*seed, i])), numbers)
+            advance(len(numbers))
+        return np.array(measures)
+
+
+def shuffler(weights: Floats | None) -> Callable[[Ints, np.random.Generator], Ints]:
+    """A function that shuffles some rows; with unequal weights, it draws them in proportion."""
+    if weights is None or weights.min() == weights.max():
+        return lambda rows, rng: rng.permutation(rows)
+    return lambda rows, rng: rng.choice(rows, len(rows), p=shares(weights[rows]))
+
+
+def shares(values: Floats) -> Floats:
+    """Values that are not negative, scaled to sum to 1 unless all are 0."""
+    return values / values.sum() if values.any() else values
