@@ -10,6 +10,9 @@ from fsql.files import spellings, sql
 from fsql.files.options import ReadOptions
 
 _FEW_VALUES = 50
+_SCANS = 40  # a scan for each column is quicker to run, and one for all is quicker to plan
+_MAY_BE_NUMBER = r"[^A-Za-z:/]*[0-9][^A-Za-z:/]*([eE][+-]?[0-9]+| [^0-9 ]+)?|[+-]?[Ii]nf(inity)?"
+_MAY_BE_DATE = r"^([0-9]{1,4}[-/.: ]|[A-Za-z]{3,9}[. ]+[0-9])"
 _SPACES = " \t\r\n\u00a0\u202f"
 
 
@@ -68,23 +71,23 @@ def census(
     parts = []
     for grouped in (True, False):
         places = [place for place, column in enumerate(columns) if (column not in varied) == grouped]
-        if places:
+        cells = [f"SELECT {place} AS place, {quote(columns[place])} AS raw FROM {table}" for place in places]
+        if len(places) > _SCANS:
             names = ", ".join(quote(columns[place]) for place in places)
-            cells = f"SELECT unnest({places}) AS place, unnest([{names}]) AS raw FROM {table}"
-            count = "count(*)" if grouped else "1"
-            parts.append(f"SELECT place, raw, {count} AS n FROM ({cells}) {'GROUP BY ALL' * grouped}")
+            cells = [f"SELECT unnest({places}) AS place, unnest([{names}]) AS raw FROM {table}"]
+        count, group = ("count(*)", "GROUP BY ALL") if grouped else ("1", "")
+        parts += [f"SELECT place, raw, {count} AS n FROM ({part}) {group}" for part in cells]
     found: dict[str, list[Cells]] = {column: [] for column in columns}
     if not parts:
         return found
-    # Free text needs none of the work on numbers.
-    numeric = literal(r"^[^A-Za-z]*[0-9][^A-Za-z]*([eE][+-]?[0-9]+| [^0-9 ]+)?$")
+    is_tidy = "raw >= '!' AND strlen(raw) = length(raw) AND ascii(right(raw, 1)) > 32"
     query = f"""
         WITH tidied AS (
-            SELECT *, if(regexp_full_match(raw, '[!-~]([ -~]*[!-~])?'), raw, {tidy("raw")}) AS v
+            SELECT *, if({is_tidy}, raw, {tidy("raw")}) AS v
             FROM ({" UNION ALL ".join(parts)}) WHERE raw IS NOT NULL
         ), stripped AS (
-            SELECT *, CASE WHEN {_matches("v", spellings.plain_number(".,"))} THEN v
-                WHEN regexp_matches(v, {numeric}) THEN {bare_number("v")} END AS bare
+            SELECT *, CASE WHEN NOT {_matches("v", _MAY_BE_NUMBER)} THEN NULL
+                WHEN {_matches("v", spellings.plain_number(".,"))} THEN v ELSE {bare_number("v")} END AS bare
             FROM tidied
         ), formed AS (SELECT *, {_form(options)} AS form FROM stripped)
         SELECT place, form,
@@ -109,14 +112,12 @@ def _form(options: ReadOptions) -> str:
     def number(decimal: str) -> str:
         return _matches("bare", f"{spellings.plain_number(decimal)}|{spellings.grouped_number(decimal)}")
 
-    named = sql.texts(["", *options.missing])
-    tests = {
-        "missing": f"lower(v) IN ({sql.texts(spellings.MISSING)}) OR v IN ({named})",
+    markers = {
+        "missing": f"lower(v) IN ({sql.texts(spellings.MISSING)})",
         "na": "v = 'NA'",
         "placeholder": f"lower(v) IN ({sql.texts(spellings.PLACEHOLDERS)})",
-        "given_date": f"try_strptime(v, {literal(options.date_format)}) IS NOT NULL"
-        if options.date_format
-        else "false",
+    }
+    numbers = {
         "number_padded": _matches("v", spellings.PADDED),
         "number_huge": f"{_matches('v', spellings.WHOLE)} AND TRY_CAST(v AS BIGINT) IS NULL",
         "number_whole": _matches("bare", spellings.WHOLE),
@@ -124,14 +125,29 @@ def _form(options: ReadOptions) -> str:
         "number_doubtful,": _matches("bare", spellings.doubtful_number(",")),
         "number.": number("."),
         "number,": f"{number(',')} AND NOT {_matches('v', spellings.ADDRESS)}",
-        "iso_date": f"{_matches('v', spellings.ISO_DATE)} AND TRY_CAST(v AS DATE) IS NOT NULL",
-        "iso_timestamp": f"{_matches('v', spellings.ISO_TIMESTAMP)} AND TRY_CAST(v AS DATE) IS NOT NULL",
-        "clock": f"{_matches('v', spellings.CLOCK)} AND TRY_CAST(v AS TIME) IS NOT NULL",
     }
-    cases = " ".join(f"WHEN {test} THEN '{form}'" for form, test in tests.items())
-    return f"""CASE {cases}
-        WHEN {_matches("v", spellings.OTHER_DATE)} THEN CASE
-            WHEN {day_first} IS NULL THEN if({month_first} IS NULL, 'word', 'date_month_first')
-            WHEN {month_first} IS NULL THEN 'date_day_first'
-            WHEN {day_first} = {month_first} THEN 'date' ELSE 'date_doubtful' END
-        ELSE 'word' END"""
+    dates = {
+        "iso_timestamp": f"{_matches('v', spellings.ISO_TIMESTAMP)} AND TRY_CAST(v AS DATE) IS NOT NULL",
+        "iso_date": f"{_matches('v', spellings.ISO_DATE)} AND TRY_CAST(v AS DATE) IS NOT NULL",
+        "clock": f"{_matches('v', spellings.CLOCK)} AND TRY_CAST(v AS TIME) IS NOT NULL",
+        "word": f"NOT {_matches('v', spellings.OTHER_DATE)} OR coalesce({day_first}, {month_first}) IS NULL",
+        "date_month_first": f"{day_first} IS NULL",
+        "date_day_first": f"{month_first} IS NULL",
+        "date": f"{day_first} = {month_first}",
+        "date_doubtful": "true",
+    }
+    given = {"missing": f"v IN ({sql.texts(['', *options.missing])})"}
+    if options.date_format:
+        given["given_date"] = f"try_strptime(v, {literal(options.date_format)}) IS NOT NULL"
+    longest_marker = max(map(len, (*spellings.MISSING, *spellings.PLACEHOLDERS)))
+    gates = (  # each spares most cells a whole group of tests
+        ("true", given),
+        (f"strlen(v) <= {longest_marker}", markers),
+        ("bare IS NOT NULL", numbers),
+        (f"regexp_matches(v, {literal(_MAY_BE_DATE)})", dates),
+    )
+    forms = []
+    for gate, tests in gates:
+        cases = " ".join(f"WHEN {test} THEN '{form}'" for form, test in tests.items())
+        forms.append(f"CASE WHEN {gate} THEN CASE {cases} END END")
+    return f"coalesce({', '.join(forms)}, 'word')"

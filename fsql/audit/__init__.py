@@ -1,0 +1,14 @@
+"""The audit: keep or drop for each column, with flags and a reason."""
+
+from fsql.methods.base import Method
+
+FLAGS = ("constant", "mostly_null", "id", "duplicate", "redundant", "leak", "drift", "numbers_as_text")
+
+AUDIT = Method(
+    "audit",
+    "audit",
+    "Keep or drop for each column, with flags and a reason",
+    "fsql.audit.run:audit",
+    reads="rows",
+    supervised=False,
+)

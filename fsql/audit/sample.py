@@ -1,0 +1,138 @@
+"""The rows that the audit looks at closely, a column at a time."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fsql.files import spellings
+from fsql.rows import encode
+from fsql_udfs.arrays import Bools, Floats, Ints
+from fsql_udfs.kinds import Kind, as_numbers
+
+_MOSTLY_NUMBERS = 0.95
+_GLANCE = 200  # rows enough to see that a column holds words
+
+
+@dataclass(frozen=True)
+class Column:
+    """Some rows of one column."""
+
+    name: str
+    kind: Kind
+    values: Floats  # NaN is missing; categories are numbered
+    from_text: bool = False  # whether the numbers were parsed from text
+
+    @classmethod
+    def of(cls, name: str, kind: Kind, stored: pa.ChunkedArray) -> "Column":
+        """A column as it is stored, except that text which spells numbers becomes those numbers."""
+        if not kind.ordered and _spelt_numbers(stored.drop_null()[:_GLANCE], 0.5) is not None:
+            numbers = _spelt_numbers(stored, _MOSTLY_NUMBERS)
+            if numbers is not None:
+                return cls(name, Kind.NUMBER, numbers, from_text=True)
+        return cls(name, kind, encode(stored))
+
+    def take(self, rows: Ints | Bools) -> "Column":
+        """Some of the rows."""
+        return replace(self, values=self.values[rows])
+
+    @cached_property
+    def present(self) -> Bools:
+        """Which rows have a value."""
+        return ~np.isnan(self.values)
+
+    @cached_property
+    def codes(self) -> Ints:
+        """The place of each row's value in sorted order; missing comes last."""
+        return np.unique(self.values, return_inverse=True)[1]
+
+    @cached_property
+    def counts(self) -> Ints:
+        """The rows of each code."""
+        return np.bincount(self.codes)
+
+    @cached_property
+    def distinct(self) -> int:
+        """The number of values, not counting missing."""
+        return len(self.counts) - int(not self.present.all())
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether every value is a whole number of a size that an integer type could hold."""
+        values = self.values[self.present]
+        return bool(np.all((values == np.floor(values)) & (np.abs(values) < 2.0**127)))
+
+    @cached_property
+    def ranks(self) -> Floats:
+        """Mid-ranks from 0 to 1, NaN where missing."""
+        middles = (np.cumsum(self.counts) - self.counts / 2) / max(1, int(self.present.sum()))
+        return np.where(self.present, middles[self.codes], np.nan)
+
+    def bins(self, most: int, weights: Floats | None = None) -> Ints:
+        """Runs of values with about equal weight, from 0; missing is `most`. Ties are never split."""
+        mass = np.bincount(self.codes, weights)[: self.distinct]
+        middles = (np.cumsum(mass) - mass / 2) / max(mass.sum(), np.finfo(float).tiny)
+        of_code: Ints = np.append(np.minimum(middles * most, most - 1).astype(np.int64), most)
+        return of_code[self.codes]
+
+
+def repeats(weights: Floats, most: int) -> Ints:
+    """Row numbers, each as often as its weight says; scaled if that gives too few rows or over `most`."""
+    total = weights.sum()
+    scale = max(len(weights), min(total, most)) / total if len(weights) else 1.0
+    times = np.diff(np.floor(np.cumsum(weights) * scale + 0.5), prepend=0)
+    return np.repeat(np.arange(len(weights)), times.astype(np.int64))
+
+
+def unexplained(groups: Ints, target: Column, as_classes: bool) -> tuple[float, float]:
+    """The target's variation within groups, and in all, both summed over rows.
+
+    For classes, variation is the chance that two rows differ; for numbers, the variance of the ranks.
+    Both are unbiased, and a row alone in its group counts as unexplained, so many small groups
+    explain nothing by chance.
+    """
+    sizes = np.bincount(groups).astype(float)
+    rows = len(groups)
+    if as_classes:
+        classes = len(target.counts)
+        cells, counts = np.unique(groups * classes + target.codes, return_counts=True)
+        alike = np.bincount(cells // classes, counts.astype(float) ** 2, len(sizes))
+        within = sizes - alike / np.maximum(sizes, 1)
+        total = rows - float(np.sum(target.counts.astype(float) ** 2)) / rows
+    else:
+        centred = target.ranks - target.ranks.mean()
+        within = np.bincount(groups, centred**2) - np.bincount(groups, centred) ** 2 / np.maximum(sizes, 1)
+        total = float(centred @ centred)
+    total *= rows / max(rows - 1, 1)
+    several = sizes > 1
+    shared = np.sum(within[several] * sizes[several] / (sizes[several] - 1))
+    return max(0.0, float(shared + np.sum(sizes == 1) * total / rows)), total
+
+
+def _spelt_numbers(stored: pa.ChunkedArray, share: float) -> Floats | None:
+    """The numbers in a text column, if they fill `share` of its filled cells and are not padded codes."""
+    spelling = stored.type.value_type if pa.types.is_dictionary(stored.type) else stored.type
+    if "string" not in str(spelling):
+        return None
+    text = pc.utf8_trim_whitespace(stored.cast(pa.large_string()))
+    absent = pa.array([*spellings.MISSING, *spellings.PLACEHOLDERS])
+    filled = len(text) - text.null_count - _count(pc.is_in(pc.utf8_lower(text), absent))
+
+    def matching(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+        return pc.match_substring_regex(cells, f"^({pattern})$")
+
+    if 20 * _count(matching(text, spellings.PADDED)) > filled:
+        return None
+    bare = pc.replace_substring_regex(text, f" ?({spellings.CURRENCY}|%) ?", "")
+    for decimal, thousands in (".,", ",."):
+        spelt = matching(bare, f"{spellings.plain_number(decimal)}|{spellings.grouped_number(decimal)}")
+        if _count(spelt) >= share * filled > 0:
+            plain = pc.replace_substring(pc.replace_substring(bare, thousands, ""), ",", ".")
+            return as_numbers(pc.if_else(spelt, plain, None))
+    return None
+
+
+def _count(tests: pa.ChunkedArray) -> int:
+    return int(pc.sum(tests, min_count=0).as_py())

@@ -1,0 +1,394 @@
+import pickle
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+from churn import churn
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import datasets
+
+import fsql
+from fsql.audit.duplicates import Differences
+from fsql.audit.sample import Column, unexplained
+from fsql.compare import compare
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.kinds import Kind
+
+ROWS = 3000
+CLIENT = fsql.Client()
+
+
+def audit(columns, target="y", **options):
+    result = CLIENT.audit(pa.table(columns), target, **options)
+    return {row["feature"]: row for row in result.to_arrow().to_pylist()}
+
+
+def flags(columns, target="y", **options):
+    return {name: row["flags"] for name, row in audit(columns, target, **options).items() if row["flags"]}
+
+
+def nulled(values, where):
+    return pa.array(values, mask=np.asarray(where, dtype=bool))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def y(rng):
+    return (rng.random(ROWS) < 0.3).astype(int)
+
+
+def test_a_clean_table_loses_only_its_identifier():
+    result = CLIENT.audit(churn(), "label", time="signup_date", redundancy=0.99)
+    assert set(churn().column_names) - set(result.selected) == {"customer_id", "signup_date", "label"}
+    assert result.scores == CLIENT.rank(churn(), "label", exclude="signup_date").scores
+
+
+@pytest.mark.parametrize("rows", [ROWS, 60_000])
+def test_each_fault_gets_its_flag_and_a_verdict(rng, rows):
+    y, x, day = rng.integers(0, 2, rows), rng.normal(size=rows), rng.integers(0, 365, rows)
+    found = audit(
+        {
+            "honest": x + y,
+            "copy": x + y,
+            "scaled": 3 - 2 * (x + y),
+            "same": np.full(rows, 0.1),
+            "empty": pa.nulls(rows, pa.float64()),
+            "sparse": nulled(rng.normal(size=rows), rng.random(rows) < 0.9),
+            "text": [f"u{i}" for i in range(rows)],
+            "counter": rng.permutation(rows) + 10**9,
+            "answer": np.where(y, "gone", "here"),
+            "rising": rng.normal(size=rows) + day / 200,
+            "typed": [" " if v > 2.5 else f"{v:.3f}" for v in rng.normal(size=rows)],
+            "zip": [f"{v:05d}" for v in rng.integers(0, 300, rows) * 97],
+            "day": np.datetime64("2026-01-01") + day,
+            "y": y,
+        },
+        time="day",
+    )
+    assert {name: row["flags"] for name, row in found.items()} == {
+        "honest": [],
+        "copy": ["duplicate"],
+        "scaled": ["redundant"],
+        "same": ["constant"],
+        "empty": ["constant", "mostly_null"],
+        "sparse": ["mostly_null"],
+        "text": ["id"],
+        "counter": ["id"],
+        "answer": ["leak"],
+        "rising": ["drift"],
+        "typed": ["numbers_as_text"],
+        "zip": [],
+    }
+    assert {name for name, row in found.items() if row["selected"]} == {"honest", "rising", "typed", "zip"}
+    assert all(bool(row["note"]) == bool(row["flags"]) for row in found.values())
+    assert all(
+        found[name]["stand_in"] == "honest" and "'honest'" in found[name]["note"]
+        for name in ("copy", "scaled")
+    )
+
+
+def test_unique_text_is_an_identifier_even_in_eight_rows():
+    found = audit({"name": list("abcdefgh"), "x": [0, 0, 0, 1, 1, 1, 1, 1], "y": [0] * 4 + [1] * 4})
+    assert [(name, row["flags"]) for name, row in found.items()] == [("x", []), ("name", ["id"])]
+    assert found["name"]["score"] == pytest.approx(0, abs=1e-9)
+
+
+def test_unique_measurements_are_not_identifiers(rng, y):
+    columns = {
+        "float": rng.normal(size=ROWS) + y,
+        "cents": (rng.lognormal(20, 1, ROWS)).astype(np.int64),
+        "moment": np.datetime64("2026-01-01T00:00:00") + rng.permutation(ROWS),
+        "store_id": rng.integers(0, 200, ROWS),
+        "hashed": rng.integers(0, 2**62, ROWS),
+        "userId": rng.lognormal(20, 1, ROWS).astype(np.int64),
+    }
+    assert flags({**columns, "y": y}) == {"hashed": ["id"], "userId": ["id"]}
+
+
+def test_a_category_with_more_levels_than_the_sample_has_rows_is_no_identifier(rng):
+    rows = 60_000
+    columns = {"town": [f"t{v}" for v in rng.integers(0, 5000, rows)], "n": rng.integers(0, 5000, rows)}
+    assert flags(columns, None, max_rows=1000) == {}
+
+
+def test_leaks_in_disguise(rng, y):
+    columns = {
+        "blurred": y + rng.normal(0, 0.1, ROWS),
+        "nearly": y ^ (rng.random(ROWS) < 0.01),
+        "two_sided": (y + 0.1 * rng.random(ROWS)) * rng.choice([-1, 1], ROWS),
+        "refund": y * rng.lognormal(size=ROWS),
+        "status": np.where(y, rng.choice(["moved", "price"], ROWS), rng.choice(["new", "old"], ROWS)),
+        "as_text": [f"{v:.6f}" for v in y + rng.normal(0, 0.1, ROWS)],
+        "cancelled_on": nulled(rng.integers(1, 30, ROWS), y == 0),
+        "exit_survey": nulled(rng.integers(1, 5, ROWS), (y == 0) | (rng.random(ROWS) < 0.6)),
+        "next_bill": nulled(rng.integers(1, 3, ROWS), y == 1),
+    }
+    found = audit({**columns, "y": y})
+    assert all("leak" in row["flags"] and not row["selected"] for row in found.values())
+    assert "filled only where 'y' is 1" in found["exit_survey"]["note"]
+    assert "NULL" in found["next_bill"]["note"]
+
+
+def test_a_leak_of_a_rare_label_is_found_in_a_sample(rng):
+    y = (rng.random(200_000) < 0.001).astype(int)
+    columns = {"leak": y + rng.normal(0, 0.05, len(y)), "honest": 3 * y + rng.normal(size=len(y)), "y": y}
+    assert flags(columns) == {"leak": ["leak"]}
+
+
+def test_a_null_pattern_needs_enough_rows():
+    x, y = [None] * 4 + [1, 2, 1, 2], [0] * 4 + [1] * 4
+    assert flags({"x": x, "y": y}) == {}
+    assert flags({"x": x * 5, "y": y * 5}) == {"x": ["leak"]}
+
+
+def test_strong_honest_predictors_are_not_leaks(rng, y):
+    columns = {
+        "auc_98": 3 * y + rng.normal(size=ROWS),
+        "right_93": y ^ (rng.random(ROWS) < 0.07),
+        "often_missing_for_one": nulled(rng.normal(size=ROWS), rng.random(ROWS) < 0.1 + 0.5 * y),
+    }
+    assert flags({**columns, "y": y}) == {}
+    customers = {"income": np.repeat(rng.normal(size=200), 5), "y": np.repeat(rng.integers(0, 2, 200), 5)}
+    assert flags(customers) == {}
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "diabetes", "digits"])
+def test_well_known_data_has_no_leak_or_identifier(name):
+    x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    found = flags({**{f"x{i}": column for i, column in enumerate(x.T)}, "y": y})
+    assert not {"leak", "id"} & {flag for column in found.values() for flag in column}
+
+
+def test_leaks_of_a_numeric_label(rng):
+    y = rng.normal(size=ROWS)
+    columns = {
+        "logged": np.exp(y),
+        "taxed": 1.2 * y + rng.normal(0, 0.02, ROWS),
+        "size": y + rng.normal(0, 0.2, ROWS),
+    }
+    assert flags({**columns, "y": y}) == {"logged": ["leak"], "taxed": ["leak"]}
+
+
+@given(names=st.permutations(["a", "m", "z"]))
+def test_pruning_does_not_depend_on_names(names):
+    u, v = np.array([1, 1, -1, -1]), np.array([1, -1, 1, -1])
+    found = audit(dict(zip(names, (u, v, u + v), strict=True)), None, redundancy=0.7)
+    assert [found[name]["selected"] for name in names] == [True, True, False]
+    assert found[names[2]]["stand_in"] == names[0]
+
+
+def test_a_stand_in_always_stays(rng):
+    chain = np.cumsum(np.vstack([rng.normal(size=ROWS), rng.normal(0, 0.22, (12, ROWS))]), axis=0)
+    found = audit({**{f"c{i}": link for i, link in enumerate(chain)}, "twin": chain[1]}, None)
+    assert 1 < sum(row["selected"] for row in found.values()) < len(chain)
+    assert found["twin"]["flags"] == ["duplicate", "redundant"]
+    for name, row in found.items():
+        if not row["selected"] and name != "twin":
+            assert found[row["stand_in"]]["selected"]
+            assert np.corrcoef(chain[int(name[1:])], chain[int(row["stand_in"][1:])])[0, 1] >= 0.95
+
+
+def test_kinds_of_redundancy(rng):
+    x, code = rng.normal(size=ROWS), rng.integers(0, 6, ROWS)
+    columns = {
+        "x": x,
+        "monotone": np.exp(3 * x),
+        "patchy": nulled(2 * x, rng.random(ROWS) < 0.4),
+        "word": np.array(list("qwerty"))[code],
+        "code": code,
+        "typos": np.array(list("abcdef"))[np.where(rng.random(ROWS) < 0.02, 0, code)],
+        "coarse": np.where(code % 2, "odd", "even"),
+    }
+    stand_ins = {name: row["stand_in"] for name, row in audit(columns, None).items() if row["flags"]}
+    assert stand_ins == {"monotone": "x", "patchy": "x", "code": "word", "typos": "word", "coarse": "word"}
+
+
+def test_columns_that_only_seem_alike_stay(rng):
+    never, month = rng.random(ROWS) < 0.95, rng.integers(0, 24, ROWS)
+    outlier = np.arange(ROWS) == 7
+    pairs = {
+        "sentinel": lambda: np.where(never, 999, rng.integers(0, 30, ROWS)),
+        "outlier": lambda: rng.normal(size=ROWS) + 1e6 * outlier,
+        "monthly": lambda: rng.normal(size=24)[month],
+        "one_hot": lambda: rng.random(ROWS) < 0.005,
+    }
+    assert flags({f"{name}{i}": make() for name, make in pairs.items() for i in (1, 2)}, None) == {}
+    assert flags({f"x{i}": rng.normal(size=10) for i in range(1000)}, None) == {}
+
+
+def test_duplicates_are_checked_on_every_row(rng):
+    x = rng.integers(0, 1000, 50_000)
+    off, rare = x.copy(), np.arange(len(x)) == 12_345
+    off[-1] += 1
+    columns = {
+        "x": x,
+        "off": off,
+        "as_float": x * 1.0,
+        "off_too": off,
+        "rare": rare,
+        "other": np.roll(rare, 1),
+        "rare_too": rare,
+    }
+    found = audit(columns, None, max_rows=500)
+    duplicates = {name for name, row in found.items() if "duplicate" in row["flags"]}
+    assert duplicates == {"as_float", "off_too", "rare_too"}
+
+
+def test_differences_survive_a_trip_to_a_worker():
+    copy = pickle.loads(pickle.dumps(Differences([("a", "b"), ("a", "c")]).empty()))
+    copy.update(
+        pa.record_batch(
+            {"a": [2**60, None], "b": pa.array([2**60, None], pa.uint64()), "c": [2**60 + 1, None]}
+        )
+    )
+    assert copy.found == {("a", "c")}
+
+
+def test_drift(rng):
+    day = rng.integers(0, 100, ROWS)
+    columns = {
+        "last_weeks": rng.normal(size=ROWS) + 2 * (day >= 90),
+        "went_missing": nulled(rng.normal(size=ROWS), (day > 50) & (rng.random(ROWS) < 0.5)),
+        "new_level": np.where((day > 70) & (rng.random(ROWS) < 0.5), "c", rng.choice(["a", "b"], ROWS)),
+        "slight": rng.normal(size=ROWS) + 0.1 * (day > 50),
+        "many": [f"t{v}" for v in rng.integers(0, 500, ROWS)],
+    }
+    drifting = dict.fromkeys(["last_weeks", "went_missing", "new_level"], ["drift"])
+    dates = np.datetime64("2026-01-01") + day
+    for time in (day, nulled(dates, day % 17 == 0), dates.astype(str)):
+        assert flags({**columns, "t": time}, None, time="t") == drifting
+    assert flags(columns, None) == {}
+    with pytest.raises(FsqlError, match=r"'many'.*Cast"):
+        audit(columns, None, time="many")
+
+
+@pytest.mark.parametrize("rows", [70, 300])
+def test_chance_is_not_drift(rng, rows):
+    columns = {f"x{i}": rng.normal(size=rows) for i in range(200)}
+    assert flags({**columns, "t": np.arange(rows)}, None, time="t") == {}
+
+
+def test_a_weight_counts_as_repeated_rows():
+    counted = {"x": [0, 0, 1, 1], "z": [0, 1, None, 1], "y": [0, 1, 0, 1], "w": [500, 1, 2, 500]}
+    repeated = {name: np.repeat(counted[name], counted["w"]).tolist() for name in "xzy"}
+    weighted = audit(counted, weight="w")
+    assert weighted["x"]["flags"] == ["leak"]
+    for name, row in audit(repeated).items():
+        assert (row["flags"], row["note"]) == (weighted[name]["flags"], weighted[name]["note"])
+        assert row["null_share"] == pytest.approx(weighted[name]["null_share"])
+
+
+def test_allow_keeps_a_flagged_column(y):
+    assert audit({"x": y, "y": y}, allow="leak")["x"]["selected"]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"allow": "leek"}, "'leak'"),
+        ({"redundancy": 2}, "redundancy"),
+        ({"max_rows": 1}, "max_rows"),
+        ({"time": 3}, "time"),
+    ],
+)
+def test_bad_options(options, said):
+    with pytest.raises(FsqlError, match=said):
+        audit({"x": [1, 2], "y": [0, 1]}, **options)
+
+
+def test_a_table_without_rows_stops_the_job():
+    with pytest.raises(FsqlError, match="no rows"):
+        audit({"x": [1, 2], "y": pa.nulls(2, pa.int64())})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [1, 2, 3, 40, 300])
+@pytest.mark.parametrize("target", [None, "one", "u", "inf", "t", "e"])
+def test_awkward_columns_give_no_error_and_no_nan(rows, target):
+    con = duckdb.connect()
+    con.execute(
+        f"""CREATE TABLE t AS SELECT 1 AS one, md5(i::VARCHAR)::UUID u, ['inf', '-inf', 'nan', '1e308', '-1e308'][1 + i % 5]::DOUBLE inf,
+        DATE '2026-01-01' + i::INT t, (i % 2)::VARCHAR::ENUM('0', '1') e, (i % 2)::VARCHAR e2, [i] l, i::HUGEINT << 100 big,
+        (i / 7)::DECIMAL(9, 2) d, (i % 3)::VARCHAR::BLOB b, b b2, u u2, to_days(i::INT) span, NULL n, NULL::VARCHAR s,
+        1e-320 * i tiny, i % 2 = 0 flag, TIMESTAMPTZ '2026-01-01' + span stamp FROM range({rows}) r(i)"""
+    )
+    table = fsql.Client(con).audit("t", target, time="stamp").to_arrow()
+    assert table.num_rows == 17 - (target is not None)
+    assert all(value == value for row in table.to_pylist() for value in row.values())
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 2)), min_size=2, max_size=30))
+def test_unexplained_variation_equals_a_count_of_pairs(rows):
+    groups, classes = np.array(rows).T
+
+    def differing(values):
+        return np.sum(values[:, None] != values) / (len(values) - 1)
+
+    total = differing(classes)
+    parts = [classes[groups == group] for group in set(groups)]
+    left = sum(differing(part) if len(part) > 1 else total / len(rows) for part in parts)
+    assert unexplained(groups, Column("y", Kind.CATEGORY, classes * 1.0), True) == pytest.approx(
+        (left, total)
+    )
+
+
+@pytest.mark.filterwarnings("ignore::fsql.files.FileWarning")
+@pytest.mark.parametrize(
+    ("file", "target", "expected"),
+    [
+        (
+            "titanic.csv",
+            "survived",
+            {"PassengerId": "id", "Name": "id", "Ticket": "id", "Cabin": "mostly_null"},
+        ),
+        ("Telco-Customer-Churn.csv", "Churn", {"customerID": "id", "PhoneService": "redundant"}),
+        ("bank-additional.csv", "y", {"emp.var.rate": "redundant"}),
+        ("german.data", "column20", {}),
+        ("adult.parquet", "label", {"education_num": "redundant"}),
+    ],
+)
+def test_public_files(reference_data, file, target, expected):
+    result = CLIENT.audit(reference_data / file, target)
+    assert {
+        row.feature: " ".join(row.extra["flags"]) for row in result.ranking if row.extra["flags"]
+    } == expected
+
+
+def test_numbers_that_duckdb_left_as_text(reference_data):
+    result = CLIENT.audit(f"FROM read_csv('{reference_data / 'Telco-Customer-Churn.csv'}')", "Churn")
+    assert next(row for row in result.ranking if row.feature == "TotalCharges").extra["flags"] == [
+        "numbers_as_text"
+    ]
+
+
+def test_two_stored_runs_are_compared(rng, y):
+    def column(strength):
+        return strength * y + rng.normal(size=ROWS)
+
+    client = fsql.Client()
+    old = {"a": column(3), "b": column(2), "c": column(1), "d": column(0.5), "gone": column(0), "y": y}
+    new = {"a": column(3), "b": column(0.5), "c": column(2), "d": column(1), "fresh": column(0), "y": y}
+    for table in (old, new):
+        client.select(pa.table(table), "y", k=2).write("runs")
+    changes = compare(client.read("runs", -2), client.read("runs", -1)).to_pylist()
+    assert [(row["feature"], row["change"], row["moved"]) for row in changes] == [
+        ("c", "entered", 1),
+        ("b", "left", -2),
+        ("fresh", "added", None),
+        ("gone", "removed", None),
+        ("d", "moved", 1),
+        ("a", "same", 0),
+    ]
+
+
+def test_a_comparison_of_audits_shows_flags(rng, y):
+    x = rng.normal(size=ROWS)
+    before, after = (CLIENT.audit(pa.table({"x": values, "y": y}), "y") for values in (x, x.astype(str)))
+    (row,) = compare(before, after).to_pylist()
+    assert (row["change"], row["flags_gained"], row["flags_lost"]) == ("flags", ["numbers_as_text"], [])
