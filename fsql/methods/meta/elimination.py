@@ -1,0 +1,136 @@
+"""Recursive feature elimination (Guyon and others, 2002), with or without cross-validation."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fsql.learn.estimators import choose_model
+from fsql.learn.options import positive, whole
+from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.methods.meta.counts import count_of
+from fsql.methods.meta.refits import Refit, refits
+from fsql.methods.models.estimator import defined
+from fsql.methods.models.sample import Holdout, as_scores
+from fsql_udfs.arrays import Bools, Floats, Ints
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.threads import parallel_map
+
+_ONE_AT_A_TIME = 500  # above this many features, the default step drops a fifth of them
+
+
+def rfe(
+    task: Task,
+    *,
+    estimator: Any = None,
+    k: Any = None,
+    step: float | None = None,
+    fixed: Sequence[str] = (),
+    problem: str = "auto",
+    max_rows: int | None = None,
+) -> Outcome:
+    """Fit, drop the least important `step` features, and repeat. Keeps `k`, by default half.
+
+    The score is the feature's place in the order of elimination, so the last one left has the highest.
+    """
+    pinned = _pinned(task, fixed)
+    count = count_of(k, len(pinned)) or max(1, len(pinned) // 2, int(pinned.sum()))
+    if count < pinned.sum():
+        raise FsqlError(f"k is {count}, but {pinned.sum()} columns are fixed; raise k.")
+    sizes = _sizes(len(pinned), count, step)
+    sizes += _sizes(count, 1, step)[1:]
+    fits = refits(task, choose_model(task, estimator, problem), None, None, max_rows)
+    with task.progress.bar("fits", len(sizes)) as advance:
+        order, _ = _eliminate(fits.whole(), sizes, pinned, advance)
+    scores = _scores(task, order, fits.idle)
+    return fits.usage.outcome(scores, selected=_survivors(scores, order[:count], pinned))
+
+
+def rfecv(
+    task: Task,
+    *,
+    estimator: Any = None,
+    scoring: Any = None,
+    step: float | None = None,
+    min_features: int = 1,
+    fixed: Sequence[str] = (),
+    cv: Any = 5,
+    groups: str | None = None,
+    time: str | None = None,
+    problem: str = "auto",
+    max_rows: int | None = None,
+) -> Outcome:
+    """Eliminate within each training fold, and keep the smallest number of features that tests best.
+
+    A subset's fold scores are those of each fold's own survivors, so its test rows had no say in them.
+    """
+    pinned = _pinned(task, fixed)
+    fewest = min(len(pinned), max(whole("min_features", min_features), int(pinned.sum())))
+    sizes = _sizes(len(pinned), fewest, step)
+    fits = refits(task, choose_model(task, estimator, problem), Holdout(cv, groups, time), scoring, max_rows)
+    with task.progress.bar("fits", len(sizes) * (len(fits.folds) + 1)) as advance:
+        runs = parallel_map(
+            lambda make: _eliminate(make(), sizes, pinned, advance), [fits.whole, *fits.folds]
+        )
+    order, by_fold = runs[0][0], defined(np.array([tests for _, tests in runs[1:]]))
+    subsets = {
+        size: {
+            "features": [task.features[j] for j in np.sort(order[:size])],
+            "score": float(tests.mean()),
+            "cv_scores": tests.tolist(),
+        }
+        for size, tests in reversed(list(zip(sizes, by_fold.T, strict=True)))
+    }
+    means = np.nan_to_num(by_fold.mean(axis=0), nan=-np.inf)
+    best = min(
+        size for size, mean in zip(sizes, means, strict=True) if np.isclose(mean, means.max(), 1e-12, 0)
+    )
+    scores = _scores(task, order, fits.idle)
+    return fits.usage.outcome(scores, selected=_survivors(scores, order[:best], pinned), subsets=subsets)
+
+
+def _sizes(first: int, last: int, step: Any) -> list[int]:
+    """The sizes of the subsets that are fitted. A `step` below 1 is a share of `first`."""
+    if step is not None:
+        step = (
+            whole("step", step)
+            if isinstance(step, Integral)
+            else max(1, int(positive("step", step, 1) * first))
+        )
+    sizes = [first]
+    while (size := sizes[-1]) > last:
+        sizes.append(max(last, size - (step or max(1, min(size // 5, size - _ONE_AT_A_TIME)))))
+    return sizes
+
+
+def _eliminate(
+    refit: Refit, sizes: Sequence[int], pinned: Bools, advance: Callable[[float], object]
+) -> tuple[Ints, Floats]:
+    """The features from last dropped to first, and the test score at each size.
+
+    Of two equally important features the earlier is dropped first, as scikit-learn does.
+    """
+    order, tests = np.arange(len(pinned)), np.empty(len(sizes))
+    for turn, size in enumerate(sizes):
+        left = np.sort(order[:size])
+        importances, tests[turn] = refit(left)
+        order[:size] = left[np.lexsort((np.nan_to_num(importances), pinned[left]))[::-1]]
+        advance(1)
+    return order, tests
+
+
+def _pinned(task: Task, fixed: Sequence[str]) -> Bools:
+    if outside := [name for name in fixed if name not in task.features]:
+        raise FsqlError(
+            f"The fixed column {outside[0]!r} is not among the features; check features and exclude."
+        )
+    return np.array([name in fixed for name in task.features])
+
+
+def _scores(task: Task, order: Ints, idle: Sequence[str | None]) -> list[FeatureScore]:
+    return as_scores(task.features, (len(order) - np.argsort(order)).astype(np.float64), idle)
+
+
+def _survivors(scores: Sequence[FeatureScore], best: Ints, pinned: Bools) -> list[str]:
+    return [scores[j].feature for j in best if pinned[j] or not scores[j].constant]

@@ -1,0 +1,177 @@
+"""The randomised lasso on many subsamples: the order in which features enter as the penalty falls.
+
+On a long table the rows are dealt at random into blocks, whose cross-products are taken once. A subsample is
+then a random half of the blocks, and its Gram matrix a sum. Each is still a random half of the rows, and the
+two of a pair are still disjoint, which is all that the bound for complementary pairs asks.
+"""
+
+from collections.abc import Callable, Iterator
+from statistics import NormalDist
+from typing import Protocol
+
+import numpy as np
+
+from fsql.learn.encoding import Encoder, standardised, take
+from fsql.learn.folds import shuffled_places
+from fsql.learn.lasso import RowLoss, Solver, descend_each
+from fsql.methods.meta.subsamples import Subsamples
+from fsql.methods.models.sample import Sample
+from fsql_udfs.arrays import Bools, Floats, Ints
+
+_MOST_BLOCKS = 128
+_FEWEST_BLOCKS = 32
+_CELLS = 20_000_000  # in the blocks' cross-products
+_BATCH_CELLS = 2_000_000  # in the Gram matrices that are solved together
+_STEP = 0.8  # from one penalty to the next
+_STEPS = 42  # down to a ten-thousandth of the first
+_TOLERANCE = 0.01  # of the penalty
+_BARRED = 1e100  # the penalty factor of a column that is not on offer
+
+
+class _Runs(Protocol):
+    """Lasso problems on standardised columns and labels, solved together."""
+
+    first_pull: Floats  # runs by columns: the penalty at which a column would be first to enter
+    rows: Floats  # each run's effective number of rows
+
+    def solve(self, l1: Floats, tolerances: Floats, live: Ints) -> tuple[Floats, Floats]:
+        """Solve the `live` runs. For all runs: each column's largest coefficient, and the residual spread."""
+
+
+def entry_places(
+    sample: Sample,
+    design: Subsamples,
+    offered: Bools,
+    logistic: bool,
+    weakness: float,
+    picks: int | None,
+    rng: np.random.Generator,
+    advance: Callable[[float], object],
+) -> Floats:
+    """Runs by features: each feature's place in the order of entry, or infinity if it was not picked.
+
+    Each feature's penalty is divided by `weakness` in half of the runs. A run ends when `picks` features have
+    entered or, without `picks`, when the penalty is down to what noise can overcome.
+    """
+    encoder = Encoder.fit(sample.rows)
+    x, targets, source = encoder.transform(sample.rows.x), sample.targets(), encoder.source
+    factors = np.where(offered, np.where(rng.random(offered.shape) < 0.5, 1 / weakness, 1.0), _BARRED)
+    tests = len(source) * len(targets)
+    noise = NormalDist().inv_cdf(1 - len(source) ** 0.5 / (8 * tests)) * (1 + weakness) / 2
+    blocks = min(_MOST_BLOCKS, _CELLS // (len(source) + len(targets) + 1) ** 2)
+    batches: Iterator[_Runs]
+    if logistic or blocks < _FEWEST_BLOCKS:
+        chosen = design.rows(sample.y, sample.entity(), sample.classification, rng)
+        batches = (_RowRun(x, targets, sample, np.flatnonzero(mask), logistic) for mask in chosen)
+    else:
+        batches = _from_blocks(x, targets, sample, design, blocks, rng)
+    places, done = np.empty(offered.shape), 0
+    for runs in batches:
+        batch = slice(done, done := done + len(runs.rows))
+        places[batch] = _follow(runs, factors[batch, source], source, picks, noise)
+        advance(len(runs.rows))
+    return places
+
+
+def _follow(runs: _Runs, factors: Floats, source: Ints, picks: int | None, noise: float) -> Floats:
+    """Lower each run's penalty step by step. Features that enter at one step are ordered by their size."""
+    starts = np.flatnonzero(np.diff(source, prepend=-1))
+    penalty = (runs.first_pull / factors).max(axis=1)
+    entered = np.full((len(penalty), len(starts)), np.inf)
+    live, spread = penalty > 1e-12, np.ones(len(penalty))
+    for step in range(_STEPS):
+        count = np.isfinite(entered).sum(axis=1)
+        floor = 0.0 if picks else noise * spread / np.sqrt(runs.rows)
+        live &= (count < (picks or np.minimum(runs.rows / 2, len(starts)))) & (penalty * 0.99 > floor)
+        if not live.any():
+            break
+        penalty = np.maximum(penalty * _STEP, floor)
+        sizes, spread = runs.solve(factors * penalty[:, None], penalty * _TOLERANCE, np.flatnonzero(live))
+        sizes = np.maximum.reduceat(sizes, starts, axis=1)
+        entered = np.minimum(entered, np.where(sizes > 1e-9, step + 1 / (1 + sizes), np.inf))
+    places = np.argsort(np.argsort(entered, axis=1, kind="stable"), axis=1)
+    return np.where(np.isfinite(entered) & (places < (picks or len(starts))), places, np.inf)
+
+
+class _GramRuns:
+    """Least squares, from sums of products of (1, columns, labels), one matrix for each run."""
+
+    def __init__(self, products: Floats, squared_weights: Floats, columns: int) -> None:
+        weight = np.maximum(products[:, 0, 0], 1e-300)
+        mean = products[:, 0, 1:] / weight[:, None]
+        covariance = products[:, 1:, 1:] / weight[:, None, None] - mean[:, :, None] * mean[:, None, :]
+        variance = np.einsum("rii->ri", covariance)
+        scale = 1 / np.sqrt(np.where(variance > 1e-10 * mean**2, variance, np.inf))
+        covariance *= scale[:, :, None] * scale[:, None, :]
+        self._hessians = np.ascontiguousarray(covariance[:, :columns, :columns])
+        self._cross = np.ascontiguousarray(covariance[:, columns:, :columns])
+        self._descents, self._points = self._cross.copy(), np.zeros(self._cross.shape)
+        self.first_pull = np.abs(self._cross).max(axis=1)
+        self.rows = np.maximum(weight**2 / np.maximum(squared_weights, 1e-300), 1)
+
+    def solve(self, l1: Floats, tolerances: Floats, live: Ints) -> tuple[Floats, Floats]:
+        descend_each(self._hessians, self._descents, self._points, np.ascontiguousarray(l1), tolerances, live)
+        explained = (self._points * (self._cross + self._descents)).sum(axis=2).mean(axis=1)
+        return np.abs(self._points).max(axis=1), np.sqrt(np.maximum(1 - explained, 0))
+
+
+def _from_blocks(
+    x: Floats, targets: Floats, sample: Sample, design: Subsamples, blocks: int, rng: np.random.Generator
+) -> Iterator[_Runs]:
+    block = shuffled_places(sample.y, sample.entity(), sample.classification, rng) % (blocks - blocks % 2)
+    sizes = np.bincount(block)
+    weights = (
+        np.ones(len(block))
+        if sample.rows.weights is None
+        else sample.rows.weights / sample.rows.weights.max()
+    )
+    products = _block_products([np.ones(len(block)), *x.T, *targets], block, sizes, weights)
+    mix = np.bincount(block, sample.y) / sizes  # stratifying blocks by it spreads a rare class evenly
+    members = np.array(list(design.rows(mix, None, sample.classification, rng)), np.float64)
+    squared_weights = members @ np.bincount(block, weights**2)
+    batch = max(1, _BATCH_CELLS // products[0].size)
+    for start in range(0, len(members), batch):
+        some = slice(start, start + batch)
+        yield _GramRuns(np.tensordot(members[some], products, 1), squared_weights[some], x.shape[1])
+
+
+def _block_products(columns: list[Floats], block: Ints, sizes: Ints, weights: Floats) -> Floats:
+    """For each block, the weighted products of the columns. All but the first are shifted and scaled."""
+    order = np.argsort(block.astype(np.uint8), kind="stable")
+    matrix = np.empty((len(columns), len(order)))
+    roots = None if weights.min() == 1 else np.sqrt(weights[order])
+    for number, (column, row) in enumerate(zip(columns, matrix, strict=True)):
+        np.take(column, order, out=row, mode="wrap")
+        if number:
+            row -= row[0]
+            row *= 1 / max(row.max(), -row.min(), 1e-300)
+        if roots is not None:
+            row *= roots
+    return np.array([part @ part.T for part in np.split(matrix, np.cumsum(sizes)[:-1], axis=1)])
+
+
+class _RowRun:
+    """One run from its rows: logistic, or least squares on more columns than Gram matrices can hold."""
+
+    def __init__(self, x: Floats, targets: Floats, sample: Sample, at: Ints, logistic: bool) -> None:
+        self.first_pull, self.rows = np.zeros((1, x.shape[1])), np.ones(1)
+        self._parts: list[tuple[Solver, RowLoss, float]] = []
+        if len(at) < 2:
+            return
+        shares = sample.shares(at)
+        matrix = standardised(take(x, at), shares)
+        labels = targets[:, at] if logistic else standardised(take(targets.T, at), shares).T
+        for label in labels[np.ptp(labels, axis=1) > 0]:
+            loss = RowLoss(matrix, label, shares, logistic)
+            solver, spread = Solver(loss, x.shape[1]), float(np.sqrt(shares @ loss.residual**2))
+            self._parts.append((solver, loss, spread))
+            self.first_pull = np.maximum(self.first_pull, solver.first_pull / spread)
+        self.rows[0] = 1 / (shares @ shares)
+
+    def solve(self, l1: Floats, tolerances: Floats, live: Ints) -> tuple[Floats, Floats]:
+        sizes = [
+            solver.solve(l1[0] * spread, 0.0, tolerances[0] * spread)[:-1]
+            for solver, _, spread in self._parts
+        ]
+        left = [loss.shares @ loss.residual**2 / spread**2 for _, loss, spread in self._parts]
+        return np.abs(sizes).max(axis=0)[None], np.sqrt([np.mean(left)])

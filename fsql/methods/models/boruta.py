@@ -1,0 +1,111 @@
+"""Boruta (Kursa and Rudnicki, 2010): keep every feature that beats shuffled copies of the features."""
+
+from dataclasses import replace
+from math import isqrt
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtr
+
+from fsql.learn.encoding import varies
+from fsql.learn.estimators import classifies
+from fsql.learn.forest import Binned, Forest
+from fsql.learn.options import flag, positive, whole
+from fsql.methods.base import Outcome, Task
+from fsql.methods.models.forests import binned, standard_error, tested_forest
+from fsql.methods.models.sample import Holdout, Sample, row_limit
+from fsql_udfs.arrays import Floats, Ints
+
+_MOST_ROWS = 10_000
+_FEWEST_TREES = 100
+_DECISIONS = np.array(["rejected", "tentative", "confirmed"])
+_REJECTED, _TENTATIVE, _CONFIRMED = range(3)
+
+
+def boruta(
+    task: Task,
+    *,
+    rounds: int = 100,
+    alpha: float = 0.01,
+    resolve: bool = False,
+    min_shadows: int = 20,
+    trees: int | None = None,
+    max_features: Any = None,
+    max_depth: int | None = None,
+    min_leaf: int | None = None,
+    cv: Any = None,
+    groups: str | None = None,
+    time: str | None = None,
+    problem: str = "auto",
+    max_rows: int | None = None,
+) -> Outcome:
+    """The score is the share of its rounds in which a feature beat every shadow.
+
+    Importance is the Z-score, over trees, of the fall in held-out accuracy. A binomial test at the level
+    `alpha`, divided by the number of features, confirms or rejects. `resolve` also keeps the features that
+    are left tentative if their median importance is above that of the best shadow. Each feature in play has
+    a shadow, and there are at least `min_shadows`: with few, a column that is lucky in these rows beats them.
+    """
+    rounds, alpha, resolve = (
+        whole("rounds", rounds, 1, 10_000),
+        positive("alpha", alpha, 0.5),
+        flag("resolve", resolve),
+    )
+    min_shadows = whole("min_shadows", min_shadows, 1, 10_000)
+    limit = row_limit(task, max_rows, _MOST_ROWS)
+    sample = Sample.load(task, classifies(task, problem), limit, Holdout(cv, groups, time))
+    data = binned(sample)
+    forest = tested_forest(
+        sample, _FEWEST_TREES if trees is None else trees, max_features, min_leaf, max_depth
+    )
+    count = len(task.features)
+    decision = np.where(varies(sample.rows.x), _TENTATIVE, _REJECTED)
+    hits, played = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    history, shadows = [], []
+    with task.progress.bar("rounds", rounds) as advance:
+        for turn in range(1, rounds + 1):
+            undecided, alive = decision == _TENTATIVE, np.flatnonzero(decision != _REJECTED)
+            if not undecided.any():
+                break
+            if trees is None:  # among many features, each needs more trees to be tried often enough
+                forest = replace(forest, trees=max(_FEWEST_TREES, 10 * isqrt(len(alive))))
+            importance = np.full(count, np.nan)
+            importance[alive], best_shadow = _round(data, alive, min_shadows, forest, [task.seed, turn])
+            history.append(importance)
+            shadows.append(best_shadow)
+            hits += importance > best_shadow
+            played[alive] = turn
+            decision[undecided & (count * bdtr(turn - hits, turn, 0.5) < alpha)] = _CONFIRMED
+            decision[undecided & (count * bdtr(hits, turn, 0.5) < alpha)] = _REJECTED
+            advance(1)
+    typical = np.zeros(count)
+    if history:
+        typical[played > 0] = np.nanmedian(np.array(history)[:, played > 0], axis=0)
+    kept = decision == _CONFIRMED
+    if resolve and history:
+        kept |= (decision == _TENTATIVE) & (typical > np.median(shadows))
+    share = hits / np.maximum(played, 1)
+    scores = sample.scores(share, decision=_DECISIONS[decision], z_score=typical)
+    order = np.lexsort((-typical, -share, -decision, ~kept))
+    for place, position in enumerate(order):
+        scores[position].merit, scores[position].importance = -place, scores[position].score
+    details = {
+        "rounds": len(history),
+        "tentative": [task.features[j] for j in order if decision[j] == _TENTATIVE],
+    }
+    return sample.usage.outcome(
+        scores, selected=[task.features[j] for j in order if kept[j]], details=details
+    )
+
+
+def _round(
+    data: Binned, alive: Ints, min_shadows: int, forest: Forest, seed: list[int]
+) -> tuple[Floats, float]:
+    """The importances of the features in play, and the greatest among their shadows."""
+    copied = np.resize(alive, max(len(alive), min_shadows))
+    both = data.only(np.concatenate([alive, copied]))
+    shuffled = np.random.default_rng(seed).permuted(both.bins[len(alive) :], axis=1)
+    both = replace(both, bins=np.vstack([both.bins[: len(alive)], shuffled]))
+    by_tree = forest.accuracy_decrease(both, 1, [*seed, 1], lambda trees: None)
+    z = by_tree.mean(axis=0) / np.maximum(standard_error(by_tree), 1e-12)
+    return z[: len(alive)], float(z[len(alive) :].max())

@@ -1,0 +1,104 @@
+"""Importances from any scikit-learn estimator: its own, or by permutation on held-out rows."""
+
+from typing import Any
+
+import numpy as np
+
+from fsql.learn.encoding import Encoder
+from fsql.learn.estimators import choose_model, choose_scorer
+from fsql.learn.folds import Fold
+from fsql.learn.forest import shuffler
+from fsql.learn.options import whole
+from fsql.methods.base import Outcome, Task
+from fsql.methods.models.forests import standard_error
+from fsql.methods.models.sample import Holdout, Sample, row_limit
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.threads import parallel_map
+
+
+def model(
+    task: Task, *, estimator: Any = None, problem: str = "auto", max_rows: int | None = None
+) -> Outcome:
+    """The estimator's `feature_importances_`, or the size of its coefficients."""
+    chosen = choose_model(task, estimator, problem)
+    sample = Sample.load(task, chosen.classification, row_limit(task, max_rows))
+    encoder = Encoder.fit(sample.rows, standardise=chosen.standardise)
+    fitted = chosen.fit(encoder.transform(sample.rows.x), sample.y, sample.weights())
+    return sample.usage.outcome(sample.scores(own_importances(fitted, encoder.source)))
+
+
+def permutation(
+    task: Task,
+    *,
+    estimator: Any = None,
+    scoring: Any = None,
+    repeats: int = 2,
+    cv: Any = 5,
+    groups: str | None = None,
+    time: str | None = None,
+    problem: str = "auto",
+    max_rows: int | None = None,
+) -> Outcome:
+    """The mean fall in the estimator's score on a test fold when a feature is shuffled within that fold."""
+    repeats = whole("repeats", repeats, 1, 1000)
+    chosen = choose_model(task, estimator, problem)
+    sample = Sample.load(task, chosen.classification, row_limit(task, max_rows), Holdout(cv, groups, time))
+    scorer, folds = choose_scorer(scoring, chosen.classification, sample.classes), sample.folds()
+
+    def falls(fold: Fold) -> Floats:
+        train, test = fold
+        encoder = Encoder.fit(sample.rows, train, chosen.standardise)
+        fitted = chosen.fit(encoder.transform(sample.rows.x, train), sample.y[train], sample.weights(train))
+        x, y, weights = encoder.transform(sample.rows.x, test), sample.y[test], sample.weights(test)
+        rng = np.random.default_rng(task.seed)
+        orders = [shuffler(weights)(np.arange(len(test)), rng) for _ in range(repeats)]
+        fall = np.full(len(task.features), scorer(fitted, x, y, weights))
+        for feature in range(len(fall)):
+            columns = encoder.columns_of([feature])
+            intact = x[:, columns]
+            for order in orders:
+                x[:, columns] = intact[order]
+                fall[feature] -= scorer(fitted, x, y, weights) / repeats
+            x[:, columns] = intact
+            advance(1)
+        return fall
+
+    with task.progress.bar("columns", len(folds) * len(task.features)) as advance:
+        by_fold = defined(np.array(parallel_map(falls, folds)))
+    return sample.usage.outcome(sample.scores(by_fold.mean(axis=0), std_error=standard_error(by_fold)))
+
+
+def own_importances(fitted: Any, source: Ints) -> Floats:
+    """For each feature, the sum of its columns' importances, or the Euclidean length of their coefficients.
+
+    Searches and pipelines are looked into, provided that a pipeline keeps the columns as they are.
+    """
+    inner = getattr(fitted, "best_estimator_", fitted)
+    if hasattr(inner, "steps") and _keeps_columns(inner, len(source)):
+        return own_importances(inner[-1], source)
+    if hasattr(inner, "coef_"):
+        squares = np.square(np.reshape(inner.coef_, (-1, len(source)))).sum(axis=0)
+        return np.sqrt(np.bincount(source, squares))
+    if hasattr(inner, "feature_importances_"):
+        return np.bincount(source, inner.feature_importances_).astype(np.float64)
+    raise FsqlError(
+        f"The estimator {type(inner).__name__} has no coef_ or feature_importances_ for these columns; "
+        "use another, or method='permutation' or 'sbs', which work with any estimator."
+    )
+
+
+def defined(by_fold: Floats) -> Floats:
+    """The rows of the folds that could be scored: AUC, say, needs both classes among the test rows."""
+    scored = by_fold[np.isfinite(by_fold).any(axis=1)]
+    if len(scored) == 0:
+        raise FsqlError("The score is undefined on every fold; use fewer folds (cv) or another scoring.")
+    return np.asarray(scored)
+
+
+def _keeps_columns(pipeline: Any, width: int) -> bool:
+    names = [f"x{column}" for column in range(width)]
+    front = pipeline[:-1]
+    return len(front) == 0 or (
+        hasattr(front, "get_feature_names_out") and list(front.get_feature_names_out(names)) == names
+    )

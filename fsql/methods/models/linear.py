@@ -1,0 +1,179 @@
+"""Coefficients on standardised columns: least squares for a number, logistic regression for classes.
+
+A feature's score is the standard deviation of its term in the model. For a number without NULL that is the
+size of its coefficient; for a category it does not depend on how the levels are coded.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fsql.learn.estimators import classifies
+from fsql.learn.grams import Split, Usage
+from fsql.learn.options import positive
+from fsql.learn.penalised import Fit, GramFit, RowFit
+from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.methods.models.sample import Holdout, Sample, as_scores, idle_notes, moments_or_rows, row_limit
+from fsql_udfs.arrays import Floats
+from fsql_udfs.errors import FsqlError, choose
+from fsql_udfs.threads import parallel_map
+
+_TOLERANCE = 1e-8  # of the label's standard deviation, for the final fit
+_PATH_TOLERANCE = 0.005  # of l1, along the path
+
+
+@dataclass(frozen=True)
+class _Penalty:
+    """The options that say how to penalise."""
+
+    l1_ratio: float
+    alpha: float | None
+    rule: str = "best"
+
+
+def linear(task: Task, *, problem: str = "auto", max_rows: int | None = None) -> Outcome:
+    """Least squares, or logistic regression with the slight penalty (C = 1) that keeps it finite."""
+    classification = classifies(task, problem)
+    whole, _, usage = _fits(task, classification, None, max_rows)
+    return usage.outcome(_scores(task, whole, whole.solve(0.0, classification / whole.weight, 0.0)))
+
+
+def _penalised_method(fixed_ratio: float) -> Callable[..., Outcome]:
+    def method(
+        task: Task,
+        *,
+        alpha: float | None = None,
+        rule: str = "best",
+        cv: Any = 5,
+        groups: str | None = None,
+        time: str | None = None,
+        problem: str = "auto",
+        max_rows: int | None = None,
+    ) -> Outcome:
+        """`alpha` is that of scikit-learn's Lasso or Ridge; without it, cross-validation chooses."""
+        return _run(task, _Penalty(fixed_ratio, alpha, rule), Holdout(cv, groups, time), problem, max_rows)
+
+    return method
+
+
+lasso, ridge = _penalised_method(1.0), _penalised_method(0.0)
+
+
+def elastic_net(
+    task: Task,
+    *,
+    alpha: float | None = None,
+    l1_ratio: float = 0.5,
+    rule: str = "best",
+    cv: Any = 5,
+    groups: str | None = None,
+    time: str | None = None,
+    problem: str = "auto",
+    max_rows: int | None = None,
+) -> Outcome:
+    """With `alpha`, scikit-learn's ElasticNet. Without, `l1_ratio` applies to a standardised label."""
+    penalty = _Penalty(positive("l1_ratio", l1_ratio, 1), alpha, rule)
+    return _run(task, penalty, Holdout(cv, groups, time), problem, max_rows)
+
+
+def _run(task: Task, penalty: _Penalty, holdout: Holdout, problem: str, max_rows: int | None) -> Outcome:
+    rule, ratio = choose("rule", penalty.rule, ("best", "parsimonious")), penalty.l1_ratio
+    alpha = None if penalty.alpha is None else positive("alpha", penalty.alpha)
+    classification = classifies(task, problem)
+    whole, folds, usage = _fits(task, classification, None if alpha else holdout, max_rows)
+    grid = _grid(whole, ratio, classification)
+    details: dict[str, Any] = {}
+    if alpha:
+        chosen = alpha * ratio, alpha * (1 - ratio) if ratio else alpha / whole.weight
+    else:
+        losses = _cross_validate(task, folds, grid, patience=3 if classification else 12)
+        chosen = grid[_pick(losses, rule)]
+        alphas = [l1 + l2 if ratio else l2 * whole.weight for l1, l2 in grid[: len(losses)]]
+        details["path"] = {"alpha": alphas, "loss": losses.mean(axis=1).tolist()}
+    for l1, l2 in grid:
+        if l1 > chosen[0]:  # warm starts
+            whole.solve(l1, l2, l1 * _PATH_TOLERANCE)
+    l1, l2 = chosen
+    scores = _scores(task, whole, whole.solve(l1, l2, _TOLERANCE * whole.spread))
+    details |= {"alpha": l1 + l2, "l1_ratio": l1 / (l1 + l2)} if ratio else {"alpha": l2 * whole.weight}
+    return usage.outcome(scores, details=details)
+
+
+def _fits(
+    task: Task, classification: bool, holdout: Holdout | None, max_rows: int | None
+) -> tuple[Fit, list[Fit], Usage]:
+    """A model of all rows, and one for each fold of `holdout`."""
+    limit = row_limit(task, max_rows)
+    data = (
+        Sample.load(task, True, limit, holdout) if classification else moments_or_rows(task, limit, holdout)
+    )
+    fits: list[Fit]
+    if isinstance(data, Sample):
+        every, targets = np.arange(len(data.y)), data.targets()
+        sides = [(every, every[:1]), *(data.folds() if holdout else ())]
+        fits = parallel_map(lambda fold: RowFit(data.rows, data.y, targets, classification, *fold), sides)
+    else:
+        fits = [GramFit(split) for split in (Split(data.whole, data.whole, data.source), *data.splits)]
+    if not 0 < fits[0].spread < np.inf:
+        raise FsqlError(f"The label {task.label!r} is too large or too small to be squared; rescale it.")
+    return fits[0], fits[1:], data.usage
+
+
+def _grid(whole: Fit, ratio: float, classification: bool) -> list[tuple[float, float]]:
+    """Falling penalties, as (l1, l2). A logistic fit costs more, so it gets fewer."""
+    if not ratio:
+        return [(0.0, l2) for l2 in np.geomspace(100, 1e-6, 17 if classification else 65).tolist()]
+    top = max(whole.largest_l1(), 1e-6 * whole.spread) * (1 + 1e-9)
+    smooth = (1 - ratio) / ratio / (1.0 if classification else whole.spread)
+    return [(l1, l1 * smooth) for l1 in np.geomspace(top, top * 1e-4, 29 if classification else 81).tolist()]
+
+
+def _cross_validate(task: Task, folds: list[Fit], grid: list[tuple[float, float]], patience: int) -> Floats:
+    """Test losses, penalties by folds. The path ends `patience` steps after its best loss."""
+    losses: list[list[float]] = []
+
+    def test(fit: Fit) -> float:
+        l1, l2 = grid[len(losses)]
+        fit.solve(l1, l2, l1 * _PATH_TOLERANCE)
+        return fit.test_loss()
+
+    with task.progress.bar("penalties", len(grid)) as advance:
+        while len(losses) < len(grid):
+            losses.append(
+                parallel_map(test, folds) if isinstance(folds[0], RowFit) else list(map(test, folds))
+            )
+            means = np.mean(losses, axis=1)
+            if len(means) - means.argmin() > patience * (1 if means.argmin() else 3):
+                break
+            advance(1)
+    return np.nan_to_num(losses, nan=np.inf)
+
+
+def _pick(losses: Floats, rule: str) -> int:
+    """The penalty that tests best, or the strongest within one standard error of it."""
+    means = losses.mean(axis=1)
+    best = int(means.argmin())
+    if rule == "best":
+        return best
+    return int(np.argmax(means <= means[best] + losses[best].std() / np.sqrt(max(losses.shape[1] - 1, 1))))
+
+
+def _scores(task: Task, fit: Fit, coefficients: Floats) -> list[FeatureScore]:
+    sizes = np.sqrt(np.bincount(fit.source, np.square(coefficients).sum(axis=0) * fit.variances))
+    for feature in np.flatnonzero((np.bincount(fit.source) > 1) & (sizes > 0)):
+        columns = np.flatnonzero(fit.source == feature)
+        some = coefficients[:, columns]
+        sizes[feature] = np.sqrt(max(np.sum(some @ fit.covariance(columns) * some), 0))
+    first = np.flatnonzero(np.diff(fit.source, prepend=-1))
+    has_sign = np.array([task.table.columns[name].ordered for name in task.features]) & (
+        len(coefficients) == 1
+    )
+    signed = np.where(has_sign & np.isfinite(sizes), coefficients[0, first] + 0.0, np.nan)
+    return as_scores(
+        task.features,
+        sizes,
+        idle_notes(task, np.bincount(fit.source, fit.variances) != 0),
+        coefficient=signed,
+    )

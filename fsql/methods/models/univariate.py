@@ -1,0 +1,169 @@
+"""How well a model of one column predicts rows that it has not seen."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fsql.learn.encoding import Encoder
+from fsql.learn.estimators import classifies, scoring_name
+from fsql.learn.folds import Fold
+from fsql.learn.forest import Binned, Growth
+from fsql.learn.metrics import Metric, of_margins
+from fsql.learn.options import whole
+from fsql.learn.penalised import l2_logistic, margins
+from fsql.learn.tree_walks import leaves
+from fsql.learn.trees import BINS
+from fsql.methods.base import Outcome, Task
+from fsql.methods.models.estimator import defined
+from fsql.methods.models.forests import MOST_TREES, binned, standard_error
+from fsql.methods.models.sample import Holdout, Sample, row_limit
+from fsql_udfs.arrays import Floats
+from fsql_udfs.errors import choose
+from fsql_udfs.threads import parallel_map
+
+_OF_CLASSES = ("roc_auc", "accuracy", "balanced_accuracy", "f1", "recall", "precision", "neg_log_loss")
+_OF_NUMBERS = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
+_FEW_VALUES = 10
+_IMPOSSIBLE = -30.0  # the log odds of a class that the training rows lack
+
+_Predictor = Callable[[int, Fold], Floats]  # feature, fold -> outputs by test rows: numbers, or log odds
+
+
+def univariate_logistic(
+    task: Task,
+    *,
+    scoring: str | None = None,
+    cv: Any = 5,
+    groups: str | None = None,
+    time: str | None = None,
+    problem: str = "auto",
+    max_rows: int | None = None,
+) -> Outcome:
+    """The mean held-out AUC of a logistic regression on each column; for a numeric label, R2 of a line."""
+    sample = Sample.load(
+        task, classifies(task, problem), row_limit(task, max_rows), Holdout(cv, groups, time)
+    )
+
+    def predict(feature: int, fold: Fold) -> Floats:
+        (train, test), one = fold, slice(feature, feature + 1)
+        rows = replace(sample.rows, x=sample.rows.x[:, one], categorical=sample.rows.categorical[one])
+        matrix = Encoder.fit(rows, train, standardise=True).transform(rows.x)
+        x, y = np.take(matrix.T, train, axis=1), sample.y[train]
+        if not sample.classification:
+            shares = sample.shares(train)
+            slopes = np.linalg.lstsq(x * shares @ x.T, x @ (shares * (y - shares @ y)), rcond=1e-12)[0]
+            return np.asarray(matrix[test] @ slopes + shares @ y)[None]
+        known = np.flatnonzero(np.bincount(y))
+        outputs = np.full((sample.classes, len(test)), _IMPOSSIBLE)
+        outputs[known[0]] = 0.0
+        odds = margins(l2_logistic(x.T, y, sample.weights(train), 1.0), matrix[test])
+        outputs[known[-len(odds) :]] = odds
+        return outputs
+
+    return _held_out(task, sample, predict, scoring)
+
+
+def univariate_forest(
+    task: Task,
+    *,
+    scoring: str | None = None,
+    trees: int = 20,
+    min_leaf: int | None = None,
+    cv: Any = 5,
+    groups: str | None = None,
+    time: str | None = None,
+    problem: str = "auto",
+    max_rows: int | None = None,
+) -> Outcome:
+    """The mean held-out AUC, or R2, of a forest on each column.
+
+    By default a leaf holds at least sqrt(rows) rows, unless the column is a category or has few values.
+    """
+    trees = whole("trees", trees, 1, MOST_TREES)
+    sample = Sample.load(
+        task, classifies(task, problem), row_limit(task, max_rows), Holdout(cv, groups, time)
+    )
+    data = binned(sample)
+
+    def predict(feature: int, fold: Fold) -> Floats:
+        train, test = fold
+        column = data.bins[feature]
+        some = Binned(
+            column[train][None],
+            data.categorical[[feature]],
+            sample.y[train],
+            data.classes,
+            data.weights[train],
+        )
+        smooth = not data.categorical[feature] and np.count_nonzero(np.bincount(column)) > _FEW_VALUES
+        growth = Growth(1, (len(train) ** 0.5 if smooth else 1) if min_leaf is None else min_leaf)
+        by_bin = _bin_forest(some, growth, trees, np.random.default_rng(task.seed))
+        return (np.log(np.maximum(by_bin, 1e-6)) if data.classes else by_bin)[:, column[test]]
+
+    return _held_out(task, sample, predict, scoring)
+
+
+def _bin_forest(data: Binned, growth: Growth, trees: int, rng: np.random.Generator) -> Floats:
+    """A one-column forest's mean prediction for each bin: the label, or the chance of each class.
+
+    Rows that share a bin and a class are alike to a tree, so it learns from those cells, whatever the rows.
+    """
+    outputs = max(data.classes, 1)
+    cell = data.bins[0].astype(np.int64) * outputs + (data.y if data.classes else 0)
+    counts = np.bincount(cell)
+    cells = np.flatnonzero(counts)
+    counts, weights = counts[cells], np.bincount(cell, data.weights)[cells]
+    bins, output = np.divmod(cells, outputs)
+    y = output * 1.0 if data.classes else np.bincount(cell, data.weights * data.y)[cells] / weights
+    scaled = y / (1.0 if data.classes else np.abs(y).max() or 1.0)
+    merged = Binned(bins.astype(np.uint8)[None], data.categorical, scaled, data.classes, weights)
+    every_bin = np.arange(BINS, dtype=np.uint8)[:, None]
+    total = np.zeros((BINS, outputs))
+    for drawn in rng.multinomial(counts.sum(), counts / counts.sum(), trees) * (weights / counts):
+        nodes = growth.tree(merged, drawn, rng)[0]
+        leaf = leaves(nodes, every_bin)
+        sums = np.bincount(
+            leaf[bins] * outputs + output, drawn if data.classes else drawn * y, len(nodes) * outputs
+        )
+        total += sums.reshape(-1, outputs)[leaf] / np.bincount(leaf[bins], drawn, len(nodes))[leaf, None]
+    return total.T / trees
+
+
+def _held_out(task: Task, sample: Sample, predict: _Predictor, scoring: str | None) -> Outcome:
+    """Mean fold scores. Importance is the gain over a model that knows only the label's distribution."""
+    metric, folds = _metric(scoring, sample.classes), sample.folds()
+
+    def score(outputs: Floats, fold: Fold) -> float:
+        outputs = outputs[1:] - outputs[0] if sample.classes == 2 else outputs
+        with np.errstate(all="ignore"):
+            return float(metric(outputs[None], sample.y[fold[1]], sample.weights(fold[1]))[0])
+
+    def blind(fold: Fold) -> Floats:
+        y, shares = sample.y[fold[0]], sample.shares(fold[0])
+        guess = np.log(np.bincount(y, shares, sample.classes) + 1e-12) if sample.classes else [shares @ y]
+        return np.repeat(np.array(guess)[:, None], len(fold[1]), axis=1)
+
+    def scores(feature: int) -> list[float]:
+        advance(1)
+        return [score(predict(feature, fold), fold) for fold in folds]
+
+    with task.progress.bar("columns", len(task.features)) as advance:
+        by_feature = parallel_map(scores, range(len(task.features)))
+    by_fold = defined(np.array([*by_feature, [score(blind(fold), fold) for fold in folds]]).T)
+    means = by_fold.mean(axis=0)
+    found = sample.scores(means[:-1], std_error=standard_error(by_fold[:, :-1]))
+    for row, gain in zip(found, (means[:-1] - means[-1]).tolist(), strict=True):
+        row.merit, row.importance = gain, None if gain > 0 else 0.0
+    return sample.usage.outcome(found, details={"baseline": float(means[-1])})
+
+
+def _metric(scoring: str | None, classes: int) -> Metric:
+    names = (*_OF_CLASSES, *(["average_precision"] if classes == 2 else [])) if classes else _OF_NUMBERS
+    name = names[0] if scoring is None else scoring_name(str(scoring), classes > 0)
+    metric = of_margins(name, classes or None, classes > 0) or of_margins(
+        choose("scoring", name, names), classes or None, True
+    )
+    assert metric is not None
+    return metric

@@ -1,0 +1,138 @@
+"""Any method as a scikit-learn transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from fsql.engines.memory import MemoryTable
+from fsql.methods import registry
+from fsql.progress import Progress
+from fsql.request import Request
+from fsql.result import Result
+from fsql_udfs.arrays import Bools
+from fsql_udfs.errors import FsqlError, choose
+
+_PER_ROW = {"sample_weight": "weight", "groups": "groups", "time": "time"}  # argument of fit: option
+
+
+class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
+    """Keeps the columns that `Client.select` would, given the same `method`, `k` and other options.
+
+    It takes arrays, and pandas, Polars or Arrow tables with text and missing values. If it was fitted on
+    named columns, a table comes out of `transform` as the same kind of table, with its names and types.
+
+    Fitted attributes: `support_` (which columns are kept), `scores_` (NaN for a column without one),
+    `ranking_` (1 is best) and `result_` (the whole `Result`).
+    """
+
+    def __init__(self, method: str = "relevance", k: Any = None, **options: Any) -> None:
+        self.method = method
+        self.k = k
+        self._options = options
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The method, `k` and the options; if `deep`, also the parameters of estimators among them."""
+        own = {"method": self.method, "k": self.k, **self._options}
+        estimators = {name: value for name, value in own.items() if deep and isinstance(value, BaseEstimator)}
+        inner = {
+            f"{name}__{key}": item
+            for name, value in estimators.items()
+            for key, item in value.get_params().items()
+        }
+        return own | inner
+
+    def set_params(self, **params: Any) -> Self:
+        """Set any option, also one that the constructor was not given. `fit` checks their names."""
+        direct = {name: value for name, value in params.items() if "__" not in name}
+        self.method, self.k = direct.pop("method", self.method), direct.pop("k", self.k)
+        self._options = self._options | direct
+        super().set_params(**{name: value for name, value in params.items() if "__" in name})
+        return self
+
+    def fit(self, X: Any, y: Any = None, **per_row: Any) -> Self:
+        """Choose the columns. `sample_weight`, `groups` and `time` may each give a value for every row."""
+        method = registry.find(self.method)
+        options = self.get_params(deep=False)
+        del options["method"]
+        if options.get("by") is not None:
+            raise FsqlError("A Selector keeps one set of columns, so it takes no by=; use Client.select.")
+        X = self._validated(X, y=None if y is None else "no_validation", ensure_min_samples=2)
+        names = list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+        columns = dict(zip(names, _columns(X), strict=True))
+        if len(columns) < len(names):
+            raise FsqlError("Two columns have the same name; rename one.")
+
+        def add(name: str, values: Any) -> str:
+            check_consistent_length(X, values)
+            while name in columns:
+                name += "_"
+            columns[name] = _as_arrow(values if hasattr(values, "cat") else column_or_1d(values, warn=True))
+            return name
+
+        target = add("y", y) if method.supervised else None
+        for name, values in per_row.items():
+            if values is not None:
+                options[_PER_ROW[choose("argument of fit", name, _PER_ROW)]] = add(name, values)
+        result = Request.of(method, MemoryTable(pa.table(columns)), target, options, Progress()).answer(True)
+        assert isinstance(result, Result)
+        scores, kept = result.scores, set(result.selected)
+        ranks = {name: rank for rank, name in enumerate(scores, 1)}
+        self.result_ = result
+        self.scores_ = np.array([scores.get(name) for name in names], dtype=float)
+        self.ranking_ = np.array([ranks.get(name, len(ranks) + 1) for name in names])
+        self.support_ = np.array([name in kept for name in names])
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The kept columns of `X`, in their own order."""
+        kept = self.get_support(indices=True).tolist()
+        X = self._validated(X, reset=False)
+        if not hasattr(self, "feature_names_in_"):
+            return np.asarray(X)[:, kept]
+        if hasattr(X, "iloc"):
+            return X.iloc[:, kept]
+        return X.select(kept) if isinstance(X, pa.Table) else X[:, kept]
+
+    def _validated(self, X: Any, y: Any = "no_validation", reset: bool = True, **checks: Any) -> Any:
+        """A table as it is, and anything else as an array. Column names are recorded or checked."""
+        is_table = hasattr(X, "columns")
+        checks |= {"skip_check_array": True} if is_table else {"dtype": None, "ensure_all_finite": False}
+        if y is None and not self.__sklearn_tags__().target_tags.required:
+            y = "no_validation"
+        if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
+            X = np.array(X, dtype=object)  # or numbers beside text would become text
+        return validate_data(self, X, y, reset=reset, **checks)
+
+    def _get_support_mask(self) -> Bools:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.target_tags.required = all(
+            known.supervised for known in registry.METHODS if known.name == self.method
+        )
+        return tags
+
+
+def _columns(X: Any) -> list[Any]:
+    if hasattr(X, "iloc"):
+        return [_as_arrow(column) for _, column in X.items()]
+    if isinstance(X, np.ndarray):
+        return [_as_arrow(column) for column in X.T]
+    return list((X.to_arrow() if hasattr(X, "to_arrow") else X).columns)
+
+
+def _as_arrow(values: Any) -> Any:
+    """A column without dictionary encoding. One that mixes types becomes text."""
+    try:
+        column = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array([None if value is None or value is np.nan else str(value) for value in values])
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
