@@ -1,56 +1,172 @@
 """The Python client."""
 
-import inspect
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 import pyarrow as pa
 
 from fsql import files, store
+from fsql.audit import AUDIT
 from fsql.engines.base import Engine
 from fsql.engines.duck import DuckEngine
 from fsql.methods import registry
-from fsql.methods.base import Method
+from fsql.methods.base import Method, keyword_options
 from fsql.progress import Progress
 from fsql.request import Request
 from fsql.result import Result, gather
 from fsql.run import Origin
+from fsql_udfs.errors import FsqlError
 
-READ_OPTIONS = tuple(
-    p.name for p in inspect.signature(files.read_sql).parameters.values() if p.kind is p.KEYWORD_ONLY
-)
+if TYPE_CHECKING:
+    from fsql.incremental import Partitions
+
+READ_OPTIONS = tuple(keyword_options(files.read_sql))
 
 
 class Client:
-    """Runs methods where the data lives."""
+    """Runs methods where the data lives.
+
+    `database` is a DuckDB connection or file, a `postgresql://` URL or psycopg connection, a SparkSession,
+    or nothing for DuckDB in memory. A source is the name of a table or view, a query, a file or glob, a
+    DuckDB relation, or an Arrow, pandas, Polars or Spark table. `progress` draws bars on standard error.
+
+    >>> import pyarrow as pa
+    >>> rows = pa.table({"x": [0, 0, 1, 1], "noise": [0, 1, 0, 1], "y": [0, 0, 1, 1]})
+    >>> Client().rank(rows, target="y", method="info_gain").scores
+    {'x': 1.0, 'noise': 0.0}
+    """
 
     def __init__(self, database: Any = None, *, progress: bool = False) -> None:
+        self.engine = _engine_for(database)
         self._progress = Progress(progress)
-        if not isinstance(database, duckdb.DuckDBPyConnection):
-            database = duckdb.connect(os.fspath(database or ":memory:"))
-        self.engine: Engine = DuckEngine(database)
+
+    def close(self) -> None:
+        """Close a database that the client opened. A connection that it was given stays open."""
+        self.engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def rank(self, source: Any, target: str | None = None, method: str = "relevance", **options: Any) -> Any:
+        """Score every column: a `Result`, or with `by=` a `Segments`.
+
+        Every method takes `features`, `exclude`, `weight`, `by`, `seed` and the rules of `select`. Files
+        take the reader's options, such as `encoding`. The other options are the method's own.
+        """
         with self._request(registry.find(method), source, target, options) as (request, origin):
             return request.answer(False, origin)
 
     def select(
-        self, source: Any, target: str | None = None, method: str = "relevance", **options: Any
+        self,
+        source: Any,
+        target: str | None = None,
+        method: str = "relevance",
+        *,
+        validate: bool | Mapping[str, Any] = False,
+        **options: Any,
     ) -> Any:
+        """Choose columns: as `rank`, keeping by `k`, `fraction`, `threshold`, `fdr`, `cumulative` or `gap`.
+
+        Without a rule, a method that chooses for itself does, and any other keeps what has some importance.
+        `validate`, true or the options of `Client.validate`, adds a held-out estimate as `result.validation`.
+        """
         with self._request(registry.find(method), source, target, options) as (request, origin):
-            return request.answer(True, origin)
+            result = request.answer(True, origin)
+            if validate:
+                given = validate if isinstance(validate, Mapping) else {}
+                result.details["validation"] = request.validate(given, getattr(result, "selected", None))
+            return result
+
+    def validate(self, source: Any, target: str, method: str = "relevance", **options: Any) -> dict[str, Any]:
+        """How well the columns that a method chooses predict rows that played no part in choosing them.
+
+        `estimator`, `scoring`, `problem`, `cv`, `groups`, `time` and `tune` steer the validation, and the
+        method too if it takes them.
+        """
+        found = registry.find(method)
+        own = {name: options[name] for name in Request.VALIDATION if name in options}
+        options = {
+            name: value for name, value in options.items() if name not in own or name in found.options()
+        }
+        with self._request(found, source, target, options) as (request, _):
+            return request.validate(own)
+
+    def audit(self, source: Any, target: str | None = None, **options: Any) -> Any:
+        """Keep or drop for each column, with `flags` and the reason in `note`. `time=` adds drift."""
+        with self._request(AUDIT, source, target, options) as (request, origin):
+            return request.answer(False, origin)
+
+    def associations(self, source: Any, target: str | None = None, **options: Any) -> pa.Table:
+        """How strongly each column goes with each other one, for any mix of types: a row for each pair."""
+        return self._pairs("associations", source, target, options)
+
+    def interactions(self, source: Any, target: str, **options: Any) -> pa.Table:
+        """The pairs of columns that predict the target together but not alone."""
+        return self._pairs("interactions", source, target, options)
+
+    def report(
+        self, source: Any, target: str, path: str | os.PathLike[str] = "report.html", **options: Any
+    ) -> Path:
+        """Write one HTML file, which needs no network, with the ranking, the audit and their pictures."""
+        from fsql.report import write_report
+
+        return write_report(self, source, target, path, progress=self._progress, **options)
+
+    def explain(
+        self,
+        source: Any,
+        target: str | None = None,
+        method: str = "relevance",
+        *,
+        dialect: str | None = None,
+        **options: Any,
+    ) -> str:
+        """The SQL that `rank` would run, for this database or in another `dialect`."""
+        from fsql.explain import explain
+
+        with self._request(registry.find(method), source, target, options) as (request, _):
+            return explain(request, self.engine, dialect)
+
+    def partitions(self, table: str) -> "Partitions":
+        """Summaries stored in `table`, a partition at a time, to be ranked without reading the rows again."""
+        from fsql.incremental import Partitions
+
+        return Partitions(self.engine, table, self._progress)
 
     def runs(self, table: str) -> pa.Table:
+        """The runs in a score table, oldest first."""
         return store.runs(self.engine, table)
 
     def read(self, table: str, run: str | int = -1) -> Any:
+        """A stored run, by its `run_id` or its place in time: -1 is the latest."""
         stored, fields = store.read(self.engine, table, run)
         origin = Origin(self.engine)
         parts = [Result(stored, **part, origin=origin) for part in fields]
         return gather(stored, parts, origin) if parts[0].segment else parts[0]
+
+    def compare(self, table: str, before: str | int = -2, after: str | int = -1) -> pa.Table:
+        """What entered, left or moved between two stored runs; by default the last two."""
+        from fsql.compare import compare
+
+        return compare(self.read(table, before), self.read(table, after))
+
+    def _pairs(self, name: str, source: Any, target: str | None, options: Mapping[str, Any]) -> pa.Table:
+        method = Method(
+            name, "pairs", name, f"fsql.methods.multivariate.{name}:{name}", "counts", supervised=False
+        )
+        with self._request(method, source, target, options) as (request, _):
+            if request.by or request.keep.rules or not request.task.features:
+                raise FsqlError(
+                    f"{name} needs columns that are not nested, and takes neither by= nor a keep rule."
+                )
+            return method.run(request.task, request.options)
 
     @contextmanager
     def _request(
@@ -65,3 +181,29 @@ class Client:
                 Request.of(method, table, target, rest, self._progress),
                 Origin(self.engine, source, reading),
             )
+
+
+def _engine_for(database: Any) -> Engine:
+    library = type(database).__module__.partition(".")[0]
+    if library == "psycopg" or (
+        isinstance(database, str) and database.startswith(("postgresql://", "postgres://"))
+    ):
+        from fsql.engines.postgres import PostgresEngine
+
+        return PostgresEngine(database)
+    if library == "pyspark":
+        from fsql.engines.spark import SparkEngine
+
+        return SparkEngine(database)
+    if database is None or isinstance(database, str | os.PathLike):
+        if "://" in (name := os.fspath(database or ":memory:")):
+            raise FsqlError(
+                f"fsql cannot open a {name.partition(':')[0]} URL. Give a DuckDB file or postgresql://."
+            )
+        return DuckEngine(name)
+    if isinstance(database, duckdb.DuckDBPyConnection):
+        return DuckEngine(database)
+    raise FsqlError(
+        f"A {type(database).__name__} is not a database. Give a DuckDB connection or file, a postgresql:// URL, "
+        "a psycopg connection or a SparkSession. Tables and files go to rank and select."
+    )

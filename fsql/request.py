@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 from fsql import ranking
 from fsql.engines.base import Table
@@ -32,6 +32,8 @@ class Request:
     by: tuple[str, ...]
     settings: dict[str, Any]
 
+    VALIDATION: ClassVar = ("estimator", "scoring", "problem", "cv", "groups", "time", "tune")
+
     @classmethod
     def of(
         cls, method: Method, table: Table, target: str | None, given: Mapping[str, Any], progress: Progress
@@ -40,13 +42,13 @@ class Request:
         own = method.options()
         for name in given:
             if name not in (*own, *_COMMON, *RULES):
-                raise unknown(f"option of {method.name}:", name, [*own, *_COMMON, *RULES])
+                raise unknown(f"{method.name} option", name, [*own, *_COMMON, *RULES])
         given = {name: value for name, value in given.items() if value is not None}
         if target is None and method.supervised:
             raise FsqlError(f"Method {method.name!r} needs a target: the column to predict.")
         options = {name: value for name, value in given.items() if name in own}
         if "k" in own and "k" not in given and "fraction" in given:
-            options["k"] = given.pop("fraction")
+            options["k"] = float(Keep(fraction=given.pop("fraction")).fraction or 0)
         keep = Keep(**{name: value for name, value in given.items() if name in RULES and name not in own})
         seed = given.get("seed", 0)
         if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
@@ -61,11 +63,7 @@ class Request:
                 f"Column {weight!r} cannot be the weight: it does not hold numbers. Cast it first."
             )
         by = find("by", given.get("by"))
-        named = {
-            name: find(name, options[name])[0]
-            for name in _NAME_A_COLUMN
-            if isinstance(options.get(name), str)
-        }
+        named = _named_columns(table, options)
         options |= named | ({"fixed": find("fixed", options["fixed"])} if "fixed" in options else {})
         taken = {target, weight, *by, *named.values(), *_any_columns(table, given.get("exclude"))}
         asked = _any_columns(table, given["features"]) if "features" in given else table.columns
@@ -83,16 +81,24 @@ class Request:
 
     def answer(self, choosing: bool, origin: Origin | None = None) -> Result | Segments:
         """Run the method. If `choosing` and nothing says what to keep, columns of no importance go."""
-        task, method = self.task, self.method
-        settings = self.settings | plain(origin.read_options if origin else {})
-        run = Run(method.name, task.table.name, task.target, settings, task.seed)
-        if not self.by:
-            return self.result(run, self.outcome(task), choosing, origin)
-        parts = [
-            replace(self.result(run, outcome, choosing, origin), segment=dict(zip(self.by, key, strict=True)))
-            for key, outcome in self._segment_outcomes()
-        ]
-        return gather(run, parts, origin)
+        return self.results(
+            self._segment_outcomes() if self.by else [((), self.outcome(self.task))], choosing, origin
+        )
+
+    def results(
+        self,
+        outcomes: Sequence[tuple[tuple[Any, ...], Outcome]],
+        choosing: bool,
+        origin: Origin | None = None,
+    ) -> Result | Segments:
+        """The outcome of each segment, ranked and cut."""
+        task, settings = self.task, self.settings | plain(origin.read_options if origin else {})
+        run = Run(self.method.name, task.table.name, task.target, settings, task.seed)
+        parts = []
+        for key, outcome in sorted(outcomes, key=lambda item: [(value is None, value) for value in item[0]]):
+            parts.append(self.result(run, outcome, choosing, origin))
+            parts[-1].segment = dict(zip(self.by, key, strict=True))
+        return gather(run, parts, origin) if self.by else parts[0]
 
     def outcome(self, task: Task) -> Outcome:
         """What the method finds in some of the table's rows."""
@@ -106,6 +112,22 @@ class Request:
         """The columns that this request would keep, given other rows."""
         outcome = self.outcome(task)
         return self._selected(ranking.rank(outcome.scores, task.features), outcome, choosing=True)
+
+    def validate(self, given: Mapping[str, Any], selected: Sequence[str] | None = None) -> dict[str, Any]:
+        """A held-out estimate of what this request keeps. What `given` leaves out follows the method's options."""
+        from fsql.learn.validation import validate
+
+        if self.by:
+            raise FsqlError("Validation takes no by=. Validate each segment with a query that filters it.")
+        for name in given:
+            choose("option of validation", name, (*self.VALIDATION, "max_rows"))
+        options = {name: self.options[name] for name in self.VALIDATION if name in self.options} | dict(given)
+        named = _named_columns(self.task.table, options)
+        task = replace(
+            self.task, features=tuple(name for name in self.task.features if name not in named.values())
+        )
+        also = list(_named_columns(task.table, self.options).values())
+        return validate(task, self.choose, **(options | named), selected=selected, also=also)
 
     def result(self, run: Run, outcome: Outcome, choosing: bool, origin: Origin | None) -> Result:
         """An outcome, ranked and cut."""
@@ -157,3 +179,8 @@ def _any_columns(table: Table, names: Any) -> set[str]:
     return {
         name if name in table.columns else choose("column", name, table.columns) for name in as_list(names)
     }
+
+
+def _named_columns(table: Table, options: Mapping[str, Any]) -> dict[str, str]:
+    names = (name for name in _NAME_A_COLUMN if isinstance(options.get(name), str))
+    return {name: _column(table, name, options[name]) for name in names}

@@ -61,6 +61,10 @@ class Engine(ABC):
     """A database: finds sources, and stores results."""
 
     @abstractmethod
+    def close(self) -> None:
+        """Close what this engine opened, and nothing that it was given."""
+
+    @abstractmethod
     def open(self, source: Any, progress: Progress, **read_options: Any) -> AbstractContextManager[Table]:
         """A source as a table, for the length of one run."""
 

@@ -5,7 +5,8 @@ import re
 import sys
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import duckdb
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from fsql import files
 from fsql.engines.base import Engine, Table
+from fsql.engines.duck_native import open_native
 from fsql.engines.duck_sql import kind_of_type, literal, quote
 from fsql.engines.duck_table import DuckTable
 from fsql.progress import Progress
@@ -29,32 +31,52 @@ _URL_SECRETS = re.compile(r"(?<=://)[^/\s'@]*@|\?[^\s']*=[^\s']*")
 class DuckEngine(Engine):
     """Works on the caller's own connection, so it sees temp tables and the open transaction."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self.connection = connection
+    def __init__(self, database: duckdb.DuckDBPyConnection | str) -> None:
+        self._owned = isinstance(database, str)
+        with translated_errors():
+            self.connection = open_native(database)[0] if isinstance(database, str) else database
+
+    def close(self) -> None:
+        if self._owned:
+            self.connection.close()
 
     @contextmanager
     def open(self, source: Any, progress: Progress, **read_options: Any) -> Iterator[Table]:
         source = os.fspath(source) if isinstance(source, os.PathLike) else source
-        with translated_errors():
-            if isinstance(source, str) and not _QUERY.match(source) and files.is_file(source):
-                with files.read_sql(self.connection, source, **read_options) as select:
-                    yield DuckTable(_without_secrets(source), select, self._sql, progress)
-                return
-            if read_options:
+        with translated_errors(), ExitStack() as stack:
+            if self._is_file(source):
+                select = stack.enter_context(files.read_sql(self.connection, source, **read_options))
+            elif read_options:
                 raise FsqlError(
                     f"Option {next(iter(read_options))!r} is for files, and this source is not one."
                 )
-            if isinstance(source, str):
+            elif isinstance(source, str):
                 select = self._query(source) if _QUERY.match(source) else f"FROM {self._existing(source)}"
-                yield DuckTable(_without_secrets(source), select, self._sql, progress)
             else:
-                relation = self._relation(source)
-                name = f"{type(source).__module__.partition('.')[0].lstrip('_')} {type(source).__name__}"
-                if relation is source:
-                    name = _without_secrets(relation.sql_query())
-                yield DuckTable(
-                    name, "FROM fsql_source", lambda sql: relation.query("fsql_source", sql), progress, False
-                )
+                yield self._relation_table(source, progress)
+                return
+            table = DuckTable(_without_secrets(source), select, self._sql, progress, self.connection)
+            lasting = partial(files.view_sql, self.connection, source, **read_options)
+            table.lasting_select = lasting if self._is_file(source) else lambda: select
+            yield table
+
+    def _is_file(self, source: Any) -> bool:
+        return isinstance(source, str) and not _QUERY.match(source) and files.is_file(source)
+
+    def _relation_table(self, source: Any, progress: Progress) -> DuckTable:
+        relation = self._relation(source)
+        name = f"{type(source).__module__.partition('.')[0]} {type(source).__name__}"
+        # A relation of the caller's runs on its own connection, which may not be ours.
+        ours = relation is not source or getattr(source, "_con", None) is self.connection
+        table = DuckTable(
+            _without_secrets(source.sql_query()) if relation is source else name,
+            "FROM fsql_source",
+            partial(relation.query, "fsql_source"),
+            progress,
+            self.connection if ours else None,
+        )
+        table.lasting_select = source.sql_query if ours and relation is source else None
+        return table
 
     def describe(self, name: str) -> dict[str, Kind] | None:
         with translated_errors():
@@ -97,19 +119,18 @@ class DuckEngine(Engine):
     def create_view(self, name: str, table: Table, columns: Sequence[str], replace: bool) -> None:
         assert isinstance(table, DuckTable)
         with translated_errors():
-            if "BASE TABLE" in (kinds := self._lookup(name)) or "LOCAL TEMPORARY" in kinds:
+            if set(self._lookup(name)) - {"VIEW"}:
                 raise FsqlError(
                     f"{name!r} is a table, and is left as it is. Choose another name for the view."
                 )
-            if _parts(name)[-1].lower() in self._read_by(table):
+            if table.lasting_select is None:
                 raise FsqlError(
-                    f"The source reads {name!r}, so the view cannot take that name. Choose another."
+                    "A view cannot refer to rows held in Python. Store them as a table, and run on that."
                 )
-            select = f"SELECT {', '.join(map(quote, columns))} FROM (\n{table.select}\n)"
-            self._run(f"CREATE {'OR REPLACE ' * replace}VIEW {_qualified(name)} AS {select}")
-
-    def _read_by(self, table: DuckTable) -> set[str]:
-        return {name.lower() for name in re.findall(r"\w+", table.select)}
+            select = f"SELECT {', '.join(map(quote, columns))} FROM (\n{table.lasting_select()}\n)"
+            with self._transaction():
+                self._run(f"CREATE {'OR REPLACE ' * replace}VIEW {_qualified(name)} AS {select}")
+                self._run(f"FROM {_qualified(name)} LIMIT 0")  # fails if the view now refers to itself
 
     def _sql(self, fsql_statement: str) -> duckdb.DuckDBPyRelation:
         return self.connection.sql(fsql_statement)

@@ -2,15 +2,21 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
-from duckdb import DuckDBPyRelation
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from fsql.engines.base import Summary, Table
+from fsql.engines.duck_native import is_native
 from fsql.engines.duck_sql import kind_of_type, literal, portable, quote
 from fsql.engines.stream import reduce_batches
 from fsql.progress import Progress
+from fsql_udfs.native import hook
+from fsql_udfs.native.plans import plan_for
+
+if TYPE_CHECKING:
+    from fsql_udfs.scan import Scan
 
 Query = Callable[[str], DuckDBPyRelation]
 _BATCH_CELLS = 1 << 21
@@ -20,11 +26,11 @@ class DuckTable(Table):
     """The rows of `select`, which `query` runs on the connection that can see them."""
 
     def __init__(
-        self, name: str, select: str, query: Query, progress: Progress, lasting: bool = True
+        self, name: str, select: str, query: Query, progress: Progress, connection: DuckDBPyConnection | None
     ) -> None:
         self.name = name
-        self.select = select
-        self.lasting = lasting  # whether a view can refer to it
+        self.lasting_select: Callable[[], str] | None = None  # gives a SELECT that a view can keep
+        self._connection = connection  # that of `query`, where it is known
         self._query = query
         self._progress = progress
         self._from = f"(\n{select}\n) AS fsql_rows"
@@ -33,6 +39,11 @@ class DuckTable(Table):
         self.columns = {column: kind_of_type(sql_type) for column, sql_type in self._types.items()}
 
     def reduce(self, accumulator: Summary) -> Summary:
+        if self._connection and is_native(self._connection) and (found := hook.installed()):
+            from fsql_udfs.scan import Scan
+
+            if isinstance(accumulator, Scan):
+                return cast(Summary, self._scan(accumulator.empty(), found))
         rows = max(2048, min(1 << 17, _BATCH_CELLS // len(accumulator.columns)))
         relation = self._query(f"SELECT {self._list(accumulator.columns)} FROM {self._from}")
         with relation.to_arrow_reader(rows) as batches:
@@ -83,6 +94,21 @@ class DuckTable(Table):
             part = copy(self)
             part._from = f"(SELECT * FROM {self._from} WHERE {' AND '.join(tests)}) AS fsql_rows"
             yield key, part
+
+    def _scan(self, scan: "Scan", found: hook.Hook) -> "Scan":
+        """Fill a scan on DuckDB's own threads."""
+        from fsql_udfs.scan import segment_keys
+
+        names = [name for name in scan.columns if name in (scan.target, scan.weight) or name not in scan.by]
+        plan = plan_for(scan, names, found.aggregates.waiting)
+        row = ", ".join(f"c{place}: {quote(name)}" for place, name in enumerate(names))
+        keys = "".join(f", {self._class(name)}" for name in scan.by)
+        sql = f"SELECT fs_scan(from_hex('{plan.hex()}'), {{{row}}}){keys} FROM {self._from} GROUP BY ALL"
+        assert self._connection is not None
+        with self._progress.watching("scanning", self._connection.query_progress):
+            groups = self._query(sql).to_arrow_table()
+        scan.name_segments(segment_keys(groups.remove_column(0)) if scan.by else [()], groups[0].to_pylist())
+        return scan
 
     def _list(self, columns: Sequence[str]) -> str:
         return ", ".join(f"{portable(name, self._types[name])} AS {quote(name)}" for name in columns)

@@ -48,13 +48,26 @@ COUNT_WIDTH, CLASS_WIDTH, PAIR_WIDTH = 3, 6, 10
 EXACT_CELLS = 100_000  # a summary with more distinct cells may round a continuous axis
 MOST_BINS = 10_000
 
-OK, NO_MEMORY, BAD_WEIGHT, WEIGHT_TYPE, BAD_BINS, MIXED_BINS, NESTED_LABEL, NOT_LOADED = range(8)
+(
+    OK,
+    NO_MEMORY,
+    BAD_WEIGHT,
+    WEIGHT_TYPE,
+    BAD_BINS,
+    MIXED_BINS,
+    NESTED_LABEL,
+    NOT_LOADED,
+    BAD_PLAN,
+    INTERRUPTED,
+) = range(10)
 PROBLEMS = {
     NO_MEMORY: "fsql ran out of memory. Score fewer columns or groups at a time.",
-    BAD_WEIGHT: "The weight is negative or infinite in some row. Weights are frequencies: filter those rows out.",
+    BAD_WEIGHT: "Some row has a negative or infinite weight. Weights are frequencies: filter it out.",
     WEIGHT_TYPE: "The weight must be a number. Cast it first.",
     BAD_BINS: f"bins must be a whole number from 2 to {MOST_BINS:,}, or NULL for the default.",
     MIXED_BINS: "bins must be the same in every row of a group. The weight is the fourth argument.",
     NESTED_LABEL: "The label has a nested type (list, struct or map). Use one of its fields.",
-    NOT_LOADED: "fsql could not compile its kernels. Check that Numba works, or use fsql.register.",
+    NOT_LOADED: "fsql's kernels were not compiled: it was interrupted, or Numba failed. Run the query again.",
+    BAD_PLAN: "fs_scan is internal to fsql. Use fs_rank, with constant arguments.",
+    INTERRUPTED: "fsql was interrupted.",
 }

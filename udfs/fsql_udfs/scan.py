@@ -92,6 +92,20 @@ class Scan:
             )
         return np.array([self._segments[key] for key in keys], np.int64)
 
+    def adopt(self, summaries: Array) -> int:
+        """Take over the summaries of one segment, leaving them empty. It has a number until `name_segments`."""
+        block = summaries.copy()
+        summaries.view(np.uint8)[:] = 0
+        self._blocks.append(block)
+        return block.ctypes.data
+
+    def name_segments(self, keys: Sequence[Key], numbers: Sequence[float | None]) -> None:
+        """Say which adopted segment is which."""
+        adopted = {block.ctypes.data for block in self._blocks}
+        self._segments |= {
+            key: int(number) for key, number in zip(keys, numbers, strict=True) if number in adopted
+        }
+
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""
         for start in range(0, batch.num_rows, _MOST_ROWS_AT_ONCE):

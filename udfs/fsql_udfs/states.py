@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Iterator
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from fsql_udfs.arrow_columns import Columns
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kernels import driver
 from fsql_udfs.kernels.memory import compiled
-from fsql_udfs.kernels.state import STATE
+from fsql_udfs.kernels.state import STATE as STATE
 from fsql_udfs.kernels.work import OUT
 from fsql_udfs.layouts import Family
 from fsql_udfs.summaries import Summaries
@@ -105,18 +106,27 @@ def export(
         states = states[done:]
 
 
-class _Words:
-    """Words on the C heap, which NumPy can view, and which are freed with the last view."""
+class _Memory:
+    """Bytes that NumPy can view."""
 
     def __init__(self, address: int, size: int) -> None:
         self.__array_interface__ = {
             "data": (address, False),
             "shape": (size,),
-            "typestr": "<i8",
+            "typestr": "|u1",
             "version": 3,
         }
-        weakref.finalize(self, compiled(driver.serve).ctypes, driver.FREE, address, 0).atexit = False
+
+
+def view(address: int, count: int, dtype: np.dtype[Any]) -> Array:
+    """An array over memory that someone else owns."""
+    return np.asarray(_Memory(address, count * dtype.itemsize)).view(dtype)
 
 
 def _taken(address: int, size: int) -> Ints:
-    return np.asarray(_Words(address, size)) if address else np.empty(0, np.int64)
+    """Words on the C heap, which are freed with the last view of them."""
+    if not address:
+        return np.empty(0, np.int64)
+    memory = _Memory(address, 8 * size)
+    weakref.finalize(memory, compiled(driver.serve).ctypes, driver.FREE, address, 0).atexit = False
+    return np.asarray(memory).view(np.int64)

@@ -29,14 +29,14 @@ def score_segments(task: Task, by: Sequence[str], score: Score, **options: Any) 
     """One score of every feature in every segment."""
     check_options(options)
     outcomes: dict[Key, Outcome] = {}
-    for features in _batches(task):
+    for features in column_batches(task):
         scan = task.table.reduce(
             Scan(features, task.target if score.labelled else None, task.weight, score.family, by)
         )
         for key, outcome in score_scan(scan, score, **options):
             if outcomes.setdefault(key, outcome) is not outcome:
                 outcomes[key].scores += outcome.scores
-    return sorted(outcomes.items(), key=lambda item: [(value is None, value) for value in item[0]])
+    return list(outcomes.items())
 
 
 def check_options(options: dict[str, Any]) -> None:
@@ -78,7 +78,7 @@ def _rows(summaries: Summaries, score: Score, tested: bool, options: dict[str, A
     return list(zip(*nullable, scored.notes(), scored.constant.tolist(), *counts, strict=True))
 
 
-def _batches(task: Task) -> list[Sequence[str]]:
+def column_batches(task: Task) -> list[Sequence[str]]:
     """All features at once, unless their exact summaries could outgrow memory."""
     size = len(task.features)
     if size > _ALWAYS_AT_ONCE:

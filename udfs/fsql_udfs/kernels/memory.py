@@ -1,7 +1,7 @@
 """Pointers, records and the C heap, for kernels."""
 
+import threading
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -93,6 +93,17 @@ def call(context: Any, function: Any, first: Any, second: Any, third: Any) -> An
     return types.int64(*[types.int64] * 4), lower
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def stack(context: Any, size: Any) -> Any:
+    """The address of `size` bytes that last until the calling function returns."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        return builder.ptrtoint(builder.alloca(word, builder.udiv(arguments[0], word(WORD))), word)
+
+    return types.int64(types.int64), lower
+
+
 def external(name: str, arguments: int, returns: Any = types.int64) -> Callable[..., Any]:
     """A C function whose arguments are all words."""
     return cast(Callable[..., Any], types.ExternalFunction(name, returns(*[types.int64] * arguments)))
@@ -136,7 +147,15 @@ def cloned(source: int, size: int) -> int:
     return target
 
 
-@cache
-def compiled(function: Callable[..., Any], arguments: int = 3) -> Any:
+_COMPILING = threading.RLock()
+_COMPILED: dict[Callable[..., Any], Any] = {}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
     """A kernel as a C function of words, with `address` and `ctypes`. Compiled once, and kept on disk."""
-    return numba.cfunc(types.int64(*[types.int64] * arguments), cache=True, error_model="numpy")(function)
+    if function not in _COMPILED:
+        signature = types.int64(*[types.int64] * function.__code__.co_argcount)
+        with _COMPILING:
+            if function not in _COMPILED:
+                _COMPILED[function] = numba.cfunc(signature, cache=True, error_model="numpy")(function)
+    return _COMPILED[function]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fsql_udfs.arrays import Floats
+from fsql_udfs.arrays import Array, Floats
 from fsql_udfs.levels import BALANCED
 from fsql_udfs.scores import tails
 from fsql_udfs.scores.scored import NOT_TWO_CLASSES, Scored
@@ -31,12 +31,22 @@ def cramers_v(
 ) -> Scored:
     """Cramér's V with Bergsma's correction, which gives 0 for a column of unique values."""
     tables = tabulate(summaries, bins, binning)
-    statistic, rows, columns = _pearson(tables), tables.rows.counts - 1, tables.columns.counts - 1
-    per_row = 1 / (tables.n - 1) if corrected else 0.0
-    effect = np.maximum(statistic / tables.n - rows * columns * per_row, 0)
-    room = np.minimum(rows * (1 - rows * per_row), columns * (1 - columns * per_row))
-    values = np.where((room > 1e-9) & (per_row >= 0), np.sqrt(np.minimum(effect / room, 1)), 0.0)
+    statistic = _pearson(tables)
+    values = cramers_v_of(
+        statistic / tables.n, tables.rows.counts, tables.columns.counts, tables.n, corrected
+    )
     return tables.scored(values, test=lambda: tails.chi2_test(statistic, tables.dof))
+
+
+def cramers_v_of(
+    phi_squared: Floats, rows: Array, columns: Array, n: Floats, corrected: bool = True
+) -> Floats:
+    """Cramér's V from chi-square over n, and the numbers of levels."""
+    with np.errstate(all="ignore"):
+        rows, columns, per_row = rows - 1, columns - 1, 1 / (n - 1) if corrected else 0.0
+        effect = np.maximum(phi_squared - rows * columns * per_row, 0)
+        room = np.minimum(rows * (1 - rows * per_row), columns * (1 - columns * per_row))
+        return np.where((room > 1e-9) & (per_row >= 0), np.sqrt(np.minimum(effect / room, 1)), 0.0)
 
 
 def iv(summaries: Summaries, *, bins: int | None = None, binning: str = BALANCED) -> Scored:

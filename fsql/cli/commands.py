@@ -1,0 +1,190 @@
+"""The commands."""
+
+import json
+from typing import Any
+
+import click
+import pyarrow as pa
+
+from fsql import __version__, display
+from fsql.audit import FLAGS
+from fsql.cli import options
+from fsql.cli.options import OPEN_ENDED, gathered, open_client, show
+from fsql.methods import registry
+from fsql.result import Result, Segments
+from fsql.run import plain
+from fsql_udfs.errors import choose
+
+TRIPPED = 1
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def fsql() -> None:
+    """Feature selection where the data lives. A SOURCE is a file, a pattern, a query, or a table in --db."""
+
+
+def _finish(result: Result | Segments, style: str, write: str | None) -> None:
+    if write:
+        click.echo(f"Wrote run {result.write(write)} to {write}.", err=True)
+    show(result.to_arrow(), style, display.heading(result.run, result.parts()))
+
+
+@fsql.command(context_settings=OPEN_ENDED)
+@options.source
+@options.method
+@options.segments
+@options.keeping
+@options.write
+@options.output
+def rank(source: str, db: str | None, style: str, write: str | None, **given: Any) -> None:
+    """Score every column."""
+    with open_client(db, bool(write)) as client:
+        _finish(client.rank(source, **gathered(**given)), style, write)
+
+
+@fsql.command(context_settings=OPEN_ENDED)
+@options.source
+@options.method
+@options.segments
+@options.keeping
+@options.write
+@click.option("--view", metavar="NAME", help="Create a view of the selected columns in --db.")
+@click.option("--validate", is_flag=True, help="Estimate the choice on rows that played no part in it.")
+@options.output
+def select(
+    source: str, db: str | None, style: str, write: str | None, view: str | None, **given: Any
+) -> None:
+    """Choose columns."""
+    if view and given["by"]:
+        raise click.UsageError("--view needs one selection, so it cannot go with --by.")
+    with open_client(db, bool(write or view)) as client:
+        result = client.select(source, **gathered(**given))
+        if view:
+            result.create_view(view)
+        _finish(result, style, write)
+    if given["validate"]:
+        click.echo(f"Validation: {json.dumps(plain(result.validation))}", err=style != "table")
+
+
+@fsql.command(context_settings=OPEN_ENDED)
+@options.source
+@options.segments
+@click.option("--time", help="A column of dates or times, over which to look for drift.")
+@click.option("--fail-on", multiple=True, help=f"Exit with 1 on this flag: any, {', '.join(FLAGS)}.")
+@options.write
+@options.output
+def audit(
+    source: str, db: str | None, style: str, write: str | None, fail_on: list[str], **given: Any
+) -> int:
+    """Say which columns to keep, which to drop, and why."""
+    fatal = {choose("flag", flag, ("any", *FLAGS)) for flags in fail_on for flag in flags.split(",")}
+    with open_client(db, bool(write)) as client:
+        result = client.audit(source, **gathered(**given))
+        _finish(result, style, write)
+    rows = (row for part in result.parts() for row in part.ranking)
+    found = [
+        f"{row.feature!r} ({flag})" for row in rows for flag in row.extra["flags"] if fatal & {flag, "any"}
+    ]
+    if found:
+        click.echo(f"The audit failed on {', '.join(found)}.", err=True)
+    return TRIPPED if found else 0
+
+
+@fsql.command(context_settings=OPEN_ENDED)
+@options.source
+@options.method
+@click.option("--output", "-o", "path", default="report.html", show_default=True, help="The file to write.")
+def report(source: str, db: str | None, target: str, **given: Any) -> None:
+    """Write an HTML report that needs no network."""
+    with open_client(db) as client:
+        click.echo(client.report(source, target, **gathered(**given)))
+
+
+@fsql.command(context_settings=OPEN_ENDED)
+@options.source
+@options.output
+def associations(source: str, db: str | None, style: str, **given: Any) -> None:
+    """Show how strongly each column goes with each other one."""
+    with open_client(db) as client:
+        show(client.associations(source, **gathered(**given)), style)
+
+
+@fsql.command(context_settings=OPEN_ENDED)
+@options.source
+@options.output
+def interactions(source: str, db: str | None, style: str, target: str, **given: Any) -> None:
+    """Find pairs of columns that predict together but not alone."""
+    with open_client(db) as client:
+        show(client.interactions(source, target, **gathered(**given)), style)
+
+
+@fsql.command(context_settings=OPEN_ENDED)
+@options.source
+@options.method
+@options.segments
+@click.option("--dialect", help="postgres, snowflake, bigquery, or another that sqlglot knows.")
+def explain(source: str, db: str | None, **given: Any) -> None:
+    """Print the SQL that a method would run."""
+    with open_client(db) as client:
+        click.echo(client.explain(source, **gathered(**given)))
+
+
+@fsql.command()
+@click.argument("table")
+@options.database
+@options.output
+def runs(table: str, db: str | None, style: str) -> None:
+    """List the runs in a score table."""
+    with open_client(db) as client:
+        show(client.runs(table), style)
+
+
+@fsql.command()
+@click.argument("table")
+@options.database
+@click.option("--before", help="A run_id; by default the last run but one.")
+@click.option("--after", help="A run_id; by default the last run.")
+@options.output
+def compare(table: str, db: str | None, style: str, **given: Any) -> None:
+    """Show what entered, left or moved between two stored runs."""
+    with open_client(db) as client:
+        show(client.compare(table, **gathered(**given)), style)
+
+
+@fsql.command()
+@click.argument("query")
+@click.option("--db", help="A DuckDB file.")
+@options.output
+def sql(query: str, db: str | None, style: str) -> None:
+    """Run SQL in DuckDB, with the fs_ functions."""
+    from fsql.connection import connect
+
+    if db and "://" in db:
+        raise click.UsageError("The fs_ functions are DuckDB's, so --db must be a DuckDB file here.")
+    with connect(db or ":memory:") as connection:
+        show(connection.execute(query).to_arrow_table(), style)
+
+
+@fsql.command()
+@click.argument("name", required=False)
+@options.output
+def methods(name: str | None, style: str) -> None:
+    """List the methods, or the options of one."""
+    if name is None:
+        rows = [{"method": m.name, "family": m.family, "summary": m.summary} for m in registry.METHODS]
+        return show(pa.Table.from_pylist(rows), style)
+    method = registry.find(name)
+    own = method.options()
+    table = pa.table(
+        {"option": pa.array(own, pa.string()), "default": [json.dumps(plain(v)) for v in own.values()]}
+    )
+    return show(table, style, f"{method.name}: {method.summary}")
+
+
+@fsql.command()
+def demo() -> None:
+    """Try fsql on the breast cancer data that scikit-learn bundles."""
+    from fsql.cli.demo import run
+
+    run()

@@ -1,0 +1,131 @@
+"""What several commands share: their options, their database, and how they print."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import pyarrow as pa
+
+from fsql import display
+from fsql.client import Client
+from fsql.engines.duck import translated_errors
+from fsql.engines.duck_native import open_native
+from fsql_udfs.errors import FsqlError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+# A method's own options are written like any other: --bins 20, --max-rows 5000.
+OPEN_ENDED = {"ignore_unknown_options": True}
+_ALWAYS_TEXT = ("groups", "time")
+_LISTS = ("features", "exclude", "by", "fixed", "missing", "text")
+_WRITERS = {"table": display.as_text, "csv": display.as_csv, "json": display.as_json}
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+database = click.option("--db", help="A DuckDB file or a postgresql:// URL.")
+output = click.option(
+    "--format", "style", type=click.Choice(list(_WRITERS)), default="table", help="How to print."
+)
+method = click.option("--method", "-m", default="relevance", show_default=True, help="See `fsql methods`.")
+write = click.option("--write", metavar="TABLE", help="Append the run to this score table in --db.")
+source = _together(
+    click.argument("source"),
+    click.argument("more", nargs=-1, type=click.UNPROCESSED, metavar="[--OPTION VALUE]..."),
+    database,
+    click.option("--target", "-t", help="The column to predict."),
+    click.option(
+        "--features", multiple=True, help="Only these columns: repeat it, or separate them with commas."
+    ),
+    click.option("--exclude", multiple=True, help="Not these columns."),
+    click.option("--weight", help="A column of frequencies."),
+    click.option("--encoding", help="Of a text file that is not UTF-8."),
+    click.option("--delimiter", help="Of a text file: one character, 'tab' or 'space'."),
+    click.option("--quote", help="Of a text file."),
+    click.option("--header/--no-header", default=None, help="Whether a text file names its columns."),
+    click.option("--skip", type=int, help="Lines above a text file's header."),
+    click.option("--decimal", help="The decimal mark of a text file."),
+    click.option("--date-format", help="Of a text file's dates, such as %d/%m/%Y."),
+    click.option("--missing", multiple=True, help="A further text that means NULL."),
+    click.option("--text", multiple=True, help="A column to keep as text."),
+)
+segments = click.option("--by", multiple=True, help="One result for each value of this column.")
+keeping = _together(
+    click.option(
+        "-k",
+        "--k",
+        "k",
+        callback=lambda context, option, text: text and _parsed(text),
+        help="Keep this many.",
+    ),
+    click.option("--fraction", type=float, help="Keep this share."),
+    click.option("--threshold", type=float, help="Keep scores at least this strong."),
+    click.option("--fdr", type=float, help="Keep what a test finds at this false discovery rate."),
+    click.option("--cumulative", type=float, help="Keep the columns that hold this share of all importance."),
+    click.option("--gap", type=float, help="Stop where importance falls below this share of the one before."),
+)
+
+
+def gathered(more: Sequence[str] = (), **given: Any) -> dict[str, Any]:
+    """A command's options as the client takes them. `more` holds `--name value` or `--name=value`."""
+    words = [piece for word in more for piece in (word.split("=", 1) if word.startswith("--") else [word])]
+    while words:
+        word = words.pop(0)
+        if not word.startswith("--"):
+            raise click.UsageError(
+                f"Unexpected argument {word!r}. Quote a query, or a file pattern such as '*.csv'."
+            )
+        name = word[2:].replace("-", "_")
+        text = words.pop(0) if words and not words[0].startswith("--") else "true"
+        if name == "option":
+            name, _, text = text.partition("=")
+        given[name] = (
+            (*given.get(name, ()), text)
+            if name in _LISTS
+            else text
+            if name in _ALWAYS_TEXT
+            else _parsed(text)
+        )
+    for name in set(_LISTS) & set(given) - {"missing"}:
+        given[name] = [part for text in given[name] for part in next(csv.reader([text]), [])]
+    return {name: value for name, value in given.items() if value not in (None, (), [])}
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
+
+
+@contextmanager
+def open_client(db: str | None, writing: bool = False) -> Iterator[Client]:
+    """A client with progress bars. A DuckDB file is opened read-only unless something is to be written."""
+    if writing and db is None:
+        raise FsqlError("There is nowhere to write. Add --db with a DuckDB file or a postgresql:// URL.")
+    if db is not None and "://" in db:
+        with Client(db, progress=True) as client:
+            yield client
+        return
+    if db is not None and not writing and not Path(db).exists():
+        raise FsqlError(f"There is no database file {db!r}. Check --db.")
+    with translated_errors():
+        connection, _ = open_native(db or ":memory:", read_only=db is not None and not writing)
+    with connection:
+        connection.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false").fetchall()
+        yield Client(connection, progress=True)
+
+
+def show(table: pa.Table, style: str, title: str = "") -> None:
+    """Print a table."""
+    click.echo(display.as_text(table, title) if style == "table" else _WRITERS[style](table))

@@ -1,0 +1,73 @@
+"""Finishing an aggregate, in Python: summaries become scores, or go to the scan that waits for them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fsql_udfs import layouts as lay
+from fsql_udfs import states
+from fsql_udfs.arrays import Bools, Floats
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.native import api
+from fsql_udfs.native.callbacks import ANSWER, GROUP, SCAN
+from fsql_udfs.scan import Scan
+from fsql_udfs.scores import AGGREGATES
+from fsql_udfs.scores.scored import evaluate
+
+_SCANNED_AT = GROUP["summary"].itemsize
+
+
+def finish(address: int, waiting: Mapping[int, Scan]) -> None:
+    """Serve one `ANSWER`."""
+    request = states.view(address, 1, ANSWER)
+    info, number, groups, vector, count, offset, _ = request[0].tolist()
+    addresses = states.view(groups, count, np.dtype(np.int64))
+    try:
+        if number == SCAN:
+            _write(
+                vector, offset, np.array([_hand_over(group, waiting) for group in addresses.tolist()], float)
+            )
+        else:
+            aggregate = AGGREGATES[number]
+            for summaries in states.export(aggregate.score.family, addresses):
+                fields = evaluate(aggregate, summaries)
+                _write_struct(vector, offset, fields) if aggregate.test else _write(vector, offset, fields[0])
+                offset += len(summaries)
+    except Exception as error:
+        message = str(error) if isinstance(error, FsqlError) else f"fsql failed: {error!r}"
+        api.call("aggregate_function_set_error", info, message.encode(errors="replace"), returns=api.VOID)
+    request["done"] = True
+
+
+def _hand_over(group: int, waiting: Mapping[int, Scan]) -> float:
+    """Move a group's summaries into a new segment of the waiting scan; the answer is that segment's key."""
+    summaries, count, family, run = states.view(group + _SCANNED_AT, 1, GROUP["scanned"])[0].tolist()
+    if not count:
+        return np.nan
+    scan = waiting.get(run)
+    if scan is None or (len(scan.features), scan.family) != (count, family):
+        raise FsqlError(lay.PROBLEMS[lay.BAD_PLAN])
+    return scan.adopt(states.view(summaries, count, states.STATE))
+
+
+def _write(vector: int, offset: int, values: Floats) -> None:
+    data = api.call("vector_get_data", vector)
+    states.view(data + 8 * offset, len(values), values.dtype)[:] = values
+    _set_nulls(vector, offset, np.isnan(values))
+
+
+def _write_struct(vector: int, offset: int, fields: list[Floats]) -> None:
+    absent = np.isnan(fields[0])
+    _set_nulls(vector, offset, absent)
+    for place, values in enumerate(fields):
+        _write(api.call("struct_vector_get_child", vector, place), offset, np.where(absent, np.nan, values))
+
+
+def _set_nulls(vector: int, offset: int, nulls: Bools) -> None:
+    if nulls.any():
+        api.call("vector_ensure_validity_writable", vector, returns=api.VOID)
+    if bitmap := api.call("vector_get_validity", vector):
+        mask = states.view(bitmap, (offset + len(nulls) + 7) // 8, np.dtype(np.uint8))
+        bits = np.unpackbits(mask, bitorder="little")
+        bits[offset : offset + len(nulls)] = ~nulls
+        mask[:] = np.packbits(bits, bitorder="little")

@@ -1,0 +1,45 @@
+"""DuckDB's C API, as exported by its Python extension module."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import _duckdb
+
+Handle = ctypes.c_void_p
+VOID = None
+
+BIGINT, DOUBLE, BLOB, ANY = 5, 11, 18, 34  # DUCKDB_TYPE
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(_duckdb.__file__)
+
+
+def address_of(name: str) -> int:
+    """Where `duckdb_<name>` lies. AttributeError if this build does not export it."""
+    return ctypes.cast(getattr(_library(), f"duckdb_{name}"), Handle).value or 0
+
+
+@cache
+def function(name: str, arguments: int, returns: Any = Handle) -> Callable[..., Any]:
+    """`duckdb_<name>`, whose arguments are all pointers or integers."""
+    return ctypes.CFUNCTYPE(returns, *[Handle] * arguments)(address_of(name))
+
+
+def call(name: str, *arguments: Any, returns: Any = Handle) -> Any:
+    """Call `duckdb_<name>`."""
+    return function(name, len(arguments), returns)(*arguments)
+
+
+def destroy(kind: str, handle: int) -> None:
+    """Call `duckdb_destroy_<kind>`."""
+    call(f"destroy_{kind}", ctypes.byref(Handle(handle)), returns=VOID)
+
+
+def immortal(thing: Any) -> Any:
+    """Keep an object past the interpreter's shutdown, since DuckDB holds its address."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    return thing

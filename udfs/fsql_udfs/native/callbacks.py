@@ -1,0 +1,233 @@
+"""What DuckDB calls, on its own threads and without the GIL.
+
+These functions reach the kernels through addresses in `SHARED`, which Python fills in on first use.
+Opening a database therefore compiles no family of summaries, and a query only the one that it needs.
+"""
+
+import numpy as np
+from numba import types
+
+from fsql_udfs import layouts as lay
+from fsql_udfs.kernels.columns import COLUMN, column_at
+from fsql_udfs.kernels.driver import FEED, MANY, MERGE_ALL, ROWS, many_at, rows_at
+from fsql_udfs.kernels.memory import (
+    WORD,
+    Record,
+    call,
+    external,
+    free,
+    inlined,
+    inner,
+    int64s,
+    record,
+    stack,
+    uint32s,
+)
+from fsql_udfs.kernels.state import STATE, STATE_BYTES, release
+from fsql_udfs.native.plans import COUNT, FAMILY, FEATURES, LABEL, RUN, WEIGHT
+from fsql_udfs.native.vectors import describe, linked
+
+_size_of = linked("data_chunk_get_size", 1)
+_vector_of = linked("data_chunk_get_vector", 2)
+_field_of = linked("struct_vector_get_child", 2)
+_info_of = linked("aggregate_function_get_extra_info", 1)
+_set_error = linked("aggregate_function_set_error", 2, types.void)
+_allocate = external("calloc", 2)
+
+SHARED, _shared_at = record(
+    load=np.int64,  # Python: fills in `driver` and one of `families`
+    finish=np.int64,  # Python: writes the answers
+    exiting=np.int64,  # set once Python may no longer be called
+    driver=np.int64,
+    families=np.int64,  # the address of an address for each family
+    messages=np.int64,  # the address of an address for each problem
+)
+# One overload of an aggregate. Label, bins and weight are places among its arguments, or 0.
+CALL, _call_at = record(
+    shared=np.int64, number=np.int64, family=np.int64, label=np.int64, bins=np.int64, weight=np.int64
+)
+SCAN = -1  # the `number` of `fs_scan`, which takes a plan and a whole row
+
+# DuckDB's state for one group: a summary, and behind it what `fs_scan` keeps instead.
+_SCANNED, scanned_at = record(summaries=np.int64, count=np.int64, family=np.int64, run=np.int64)
+GROUP = np.dtype([("summary", STATE), ("scanned", _SCANNED)])
+ANSWER, _answer_at = record(
+    info=np.int64,
+    number=np.int64,
+    groups=np.int64,
+    vector=np.int64,
+    count=np.int64,
+    offset=np.int64,
+    done=np.int64,
+)
+
+_GROUP_BYTES = GROUP.itemsize
+_COLUMN_BYTES, _ROWS_BYTES, _MANY_BYTES, _ANSWER_BYTES = (
+    COLUMN.itemsize,
+    ROWS.itemsize,
+    MANY.itemsize,
+    ANSWER.itemsize,
+)
+
+
+@inlined
+def _report(info: int, problem: int) -> int:
+    if problem:
+        _set_error(info, int64s(_shared_at(_call_at(_info_of(info)).shared).messages)[problem])
+    return 0
+
+
+@inlined
+def _drive(shared: Record, operation: int, argument: int, family: int) -> int:
+    if not int64s(shared.families)[family] and not shared.exiting:
+        call(shared.load, family, 0, 0)
+    entry = int64s(shared.families)[family]
+    return call(shared.driver, operation, argument, entry) if entry else lay.NOT_LOADED
+
+
+@inlined
+def _all_same(addresses: int, count: int) -> bool:
+    differing = 0
+    for i in range(count):
+        differing |= int64s(addresses)[i] ^ int64s(addresses)[0]
+    return differing == 0
+
+
+@inlined
+def _open_scan(scanned: Record, count: int, family: int, run: int) -> int:
+    """Give a group its summaries, unless it has them."""
+    if not scanned.summaries:
+        scanned.summaries = _allocate(count, STATE_BYTES)
+        scanned.count, scanned.family, scanned.run = count if scanned.summaries else 0, family, run
+    if not scanned.summaries:
+        return lay.NO_MEMORY
+    return lay.OK if (scanned.count, scanned.family, scanned.run) == (count, family, run) else lay.BAD_PLAN
+
+
+@inner
+def _feed_one(spec: Record, chunk: int, rows: Record, columns: int) -> None:
+    rows.family, rows.features, rows.feature_count = spec.family, columns, 1
+    rows.label = columns + _COLUMN_BYTES * spec.label if spec.label else 0
+    rows.bins = columns + _COLUMN_BYTES * spec.bins if spec.bins else 0
+    rows.weight = columns + _COLUMN_BYTES * spec.weight if spec.weight else 0
+    for argument in range(max(spec.label, spec.bins, spec.weight) + 1):
+        describe(_vector_of(chunk, argument), columns + _COLUMN_BYTES * argument)
+
+
+@inlined
+def _plan_in(vector: int, scratch: int, fields: int) -> int:
+    """The address of the plan in a BLOB vector's first row, or 0 unless it fits a row of `fields` fields."""
+    describe(vector, scratch)
+    column = column_at(scratch)
+    if column.layout != lay.TEXT_VIEW or (column.valid and not int64s(column.valid)[0] & 1):
+        return 0
+    size, address = np.int64(uint32s(column.data)[0]), int64s(column.data)[1]
+    if size <= WORD * FEATURES:
+        return 0
+    plan = int64s(address)
+    fits = plan[COUNT] == size // WORD - FEATURES and 0 <= plan[FAMILY] <= 2
+    fits &= min(plan[LABEL], plan[WEIGHT]) >= -1 and max(plan[LABEL], plan[WEIGHT]) < fields
+    for word in range(FEATURES, size // WORD):
+        fits &= 0 <= plan[word] < fields
+    return address if fits else 0
+
+
+@inner
+def _feed_scan(shared: Record, chunk: int, groups: int, request: int, scratch: int) -> int:
+    rows, row = rows_at(request), _vector_of(chunk, 1)
+    address = _plan_in(_vector_of(chunk, 0), scratch, describe(row, scratch))
+    if not address:
+        return lay.BAD_PLAN
+    plan = int64s(address)
+    count, group_count = plan[COUNT], 1 if rows.state else rows.count
+    room = _allocate(_COLUMN_BYTES * (count + 2) + WORD * group_count, 1)
+    if not room:
+        return lay.NO_MEMORY
+    rows.family, rows.features, rows.feature_count, rows.bins = (
+        plan[FAMILY],
+        room + 2 * _COLUMN_BYTES,
+        count,
+        0,
+    )
+    rows.label, rows.weight = (
+        room if plan[LABEL] >= 0 else 0,
+        room + _COLUMN_BYTES if plan[WEIGHT] >= 0 else 0,
+    )
+    for place in range(count + 2):  # the label, the weight, the features
+        if plan[LABEL + place] >= 0:
+            describe(_field_of(row, plan[LABEL + place]), room + _COLUMN_BYTES * place)
+    rows.states, problem = rows.features + _COLUMN_BYTES * count, lay.OK
+    for i in range(group_count):
+        scanned = scanned_at(int64s(groups)[i] + STATE_BYTES)
+        problem = max(problem, _open_scan(scanned, count, plan[FAMILY], plan[RUN]))
+        int64s(rows.states)[i] = scanned.summaries
+    rows.state = int64s(rows.states)[0] if rows.state else 0
+    problem = problem if problem else _drive(shared, FEED, request, rows.family)
+    free(room)
+    return problem
+
+
+def state_size(info: int) -> int:
+    return _GROUP_BYTES
+
+
+def initialise(info: int, group: int) -> int:
+    for word in range(_GROUP_BYTES // WORD):
+        int64s(group)[word] = 0
+    return 0
+
+
+def update(info: int, chunk: int, groups: int) -> int:
+    spec, request = _call_at(_info_of(info)), stack(_ROWS_BYTES + 4 * _COLUMN_BYTES)
+    rows, columns = rows_at(request), request + _ROWS_BYTES
+    rows.count = _size_of(chunk)
+    if not rows.count:
+        return 0
+    rows.state, rows.states = int64s(groups)[0] if _all_same(groups, rows.count) else 0, groups
+    if spec.number == SCAN:
+        return _report(info, _feed_scan(_shared_at(spec.shared), chunk, groups, request, columns))
+    _feed_one(spec, chunk, rows, columns)
+    return _report(info, _drive(_shared_at(spec.shared), FEED, request, spec.family))
+
+
+def combine(info: int, sources: int, targets: int, count: int) -> int:
+    spec, request = _call_at(_info_of(info)), stack(_MANY_BYTES + 2 * WORD)
+    shared, many, pair = _shared_at(spec.shared), many_at(request), request + _MANY_BYTES
+    if spec.number != SCAN:
+        many.count, many.states, many.others = count, targets, sources
+        return _report(info, _drive(shared, MERGE_ALL, request, spec.family))
+    many.count, many.states, many.others = 1, pair, pair + WORD
+    for i in range(count):
+        source, target = (
+            scanned_at(int64s(sources)[i] + STATE_BYTES),
+            scanned_at(int64s(targets)[i] + STATE_BYTES),
+        )
+        problem = _open_scan(target, source.count, source.family, source.run) if source.count else lay.OK
+        for offset in range(0, source.count * STATE_BYTES, STATE_BYTES):
+            int64s(pair)[0], int64s(pair)[1] = target.summaries + offset, source.summaries + offset
+            problem = problem if problem else _drive(shared, MERGE_ALL, request, source.family)
+        if problem:
+            return _report(info, problem)
+    return 0
+
+
+def finalise(info: int, groups: int, vector: int, count: int, offset: int) -> int:
+    """Have Python write the answers. If it does not say that it did, the query fails."""
+    spec, request = _call_at(_info_of(info)), stack(_ANSWER_BYTES)
+    shared, answer = _shared_at(spec.shared), _answer_at(request)
+    answer.info, answer.number, answer.groups, answer.vector = info, spec.number, groups, vector
+    answer.count, answer.offset, answer.done = count, offset, False
+    if not shared.exiting:
+        call(shared.finish, request, 0, 0)
+    return _report(info, lay.OK if answer.done else lay.INTERRUPTED)
+
+
+def destroy(groups: int, count: int) -> int:
+    for i in range(count):
+        release(int64s(groups)[i])
+        scanned = scanned_at(int64s(groups)[i] + STATE_BYTES)
+        for place in range(scanned.count):
+            release(scanned.summaries + place * STATE_BYTES)
+        free(scanned.summaries)
+        scanned.summaries = scanned.count = 0
+    return 0

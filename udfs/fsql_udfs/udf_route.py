@@ -1,0 +1,94 @@
+"""The aggregates on any connection: macros around `list()`, and Arrow functions that score the lists."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from fsql_udfs.scores import AGGREGATES, TEST_FIELDS, Aggregate
+
+if TYPE_CHECKING:
+    from fsql_udfs.arrays import Floats
+
+_ROWS_AT_ONCE = 1 << 17
+_TEST_TYPE = f"STRUCT({', '.join(f'{name} DOUBLE' for name in TEST_FIELDS)})"
+
+
+def macros() -> str:
+    """The statements that stand in for the native aggregates. Each holds one aggregate, so OVER works."""
+    statements = []
+    for number, aggregate in enumerate(AGGREGATES):
+        function = "fs_test_lists" if aggregate.test else "fs_score_lists"
+        forms = {"x, y, bins := NULL, weight := 1": "features: x, label: y, bins: bins, weight: weight"}
+        if not aggregate.score.labelled:
+            forms = {
+                "x, weight := 1": "features: x, weight: weight",
+                "x, bins, weight": "features: x, bins: bins, weight: weight",
+            }
+        overloads = (
+            f"({given}) AS {function}({number}, list({{{fields}}}))" for given, fields in forms.items()
+        )
+        statements.append(f"CREATE OR REPLACE TEMP MACRO {aggregate.name}{', '.join(overloads)};")
+    return "\n".join(statements)
+
+
+def _score_lists(number: pa.ChunkedArray, lists: pa.ChunkedArray) -> pa.Array:
+    return pa.array(_evaluate(AGGREGATES[number[0].as_py()], lists.combine_chunks())[0], from_pandas=True)
+
+
+def _test_lists(number: pa.ChunkedArray, lists: pa.ChunkedArray) -> pa.Array:
+    fields = _evaluate(AGGREGATES[number[0].as_py()], lists.combine_chunks())
+    arrays = [pa.array(values, from_pandas=True) for values in fields]
+    return pa.StructArray.from_arrays(arrays, TEST_FIELDS, mask=arrays[0].is_null())
+
+
+def _evaluate(aggregate: Aggregate, lists: pa.Array) -> list["Floats"]:
+    """An aggregate of each list. The fields of the lists' rows are named as `states.feed` names them."""
+    from fsql_udfs import states
+    from fsql_udfs.arrow_columns import Columns
+    from fsql_udfs.scores.scored import evaluate
+
+    family, rows = aggregate.score.family, lists.flatten()
+    summaries = states.new_states(len(lists))
+    addresses, ends = states.addresses_of(summaries), np.cumsum(lists.value_lengths().fill_null(0).to_numpy())
+    try:
+        start = 0
+        while start < len(rows):
+            group = np.searchsorted(ends, start, "right")
+            alone = ends[group] - start >= 2048  # a long list takes the kernels' path for a single summary
+            stop = min(start + _ROWS_AT_ONCE, int(ends[group]) if alone else len(rows))
+            columns = Columns(rows.slice(start, stop - start).flatten())
+            fields = {field.name: columns.address(place) for place, field in enumerate(rows.type)}
+            owners = addresses[np.searchsorted(ends, np.arange(start, start + 1 if alone else stop), "right")]
+            fields |= {"state": owners[0]} if alone else {"states": owners.ctypes.data}
+            states.feed(family, stop - start, feature_count=1, **fields)
+            start = stop
+        parts = [evaluate(aggregate, batch) for batch in states.export(family, addresses)]
+    finally:
+        states.release(addresses)
+    return [np.concatenate(values) for values in zip(*parts, strict=True)]
+
+
+def _laplacian(lists: pa.ChunkedArray) -> pa.Array:
+    from fsql_udfs.errors import FsqlError
+    from fsql_udfs.kinds import as_numbers
+    from fsql_udfs.laplacian import laplacian_scores
+
+    answers = []
+    for group in lists.combine_chunks():
+        rows = group.values.drop_null() if group.is_valid else []
+        widths = set(rows.value_lengths().to_pylist()) if len(rows) else set()
+        if len(widths) > 1:
+            raise FsqlError(
+                "fs_laplacian needs lists of one length: an entry for each column, NULL if missing."
+            )
+        scores = laplacian_scores(as_numbers(rows.flatten()).reshape(len(rows), *widths)) if widths else None
+        answers.append(None if scores is None else [None if np.isnan(score) else score for score in scores])
+    return pa.array(answers, pa.list_(pa.float64()))
+
+
+FUNCTIONS = {
+    "fs_score_lists": (_score_lists, "DOUBLE"),
+    "fs_test_lists": (_test_lists, _TEST_TYPE),
+    "fs_laplacian_lists": (_laplacian, "DOUBLE[]"),
+}
