@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fsql.methods.base import FeatureScore, Outcome, Task
-from fsql.methods.filters.run import _batches, score_scan
+from fsql.methods.filters.run import column_batches, score_scan
 from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.scan import Scan
 from fsql_udfs.scores import SCORES
@@ -23,7 +23,7 @@ class Profile:
 def profile(task: Task) -> tuple[Outcome, dict[str, Profile]]:
     """Each feature's relevance, if there is a target, and its profile."""
     outcome, profiles = Outcome([], 0), []
-    for features in _batches(task):
+    for features in column_batches(task):
         scan = task.table.reduce(Scan(features, task.target, task.weight))
         profiles += [found for batch in scan.map(_profiles) for found in batch]
         ((_, part),) = score_scan(scan, SCORES["relevance"])
