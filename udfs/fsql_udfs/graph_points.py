@@ -65,14 +65,21 @@ def as_points(
 
 
 @jit()
+def finite_range(values: Floats) -> tuple[float, float]:
+    """The least and greatest finite value; the first is the greater if there are none."""
+    low, high = np.inf, -np.inf
+    for value in values:
+        if np.isfinite(value):
+            low, high = min(low, value), max(high, value)
+    return low, high
+
+
+@jit()
 def _fingerprints(columns: Floats) -> tuple[Array, Floats]:
     """A hash of each row's values in the columns that vary, and each column's greatest magnitude."""
     hashes, reach = np.zeros(columns.shape[1], np.uint64), np.zeros(len(columns))
     for column in range(len(columns)):
-        low, high = np.inf, -np.inf
-        for value in columns[column]:
-            if np.isfinite(value):
-                low, high = min(low, value), max(high, value)
+        low, high = finite_range(columns[column])
         if low >= high:
             continue
         reach[column] = max(-low, high)

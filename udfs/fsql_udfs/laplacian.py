@@ -28,6 +28,11 @@ def graph_scores(points: Points, graph: Graph, groups: Ints) -> Floats:
     return np.divide(change, spread, out=np.full(len(change), np.nan), where=spread > 0)
 
 
+def point_scores(points: Points, graph: Graph) -> Floats:
+    """The score of each column of the points; 2, the worst, where there is none."""
+    return np.nan_to_num(graph_scores(points, graph, np.arange(len(points.place)))[points.original], nan=2)
+
+
 @jit()
 def _change_and_spread(
     x: Floats, missing: Bools, heads: Ints, tails: Ints, weights: Floats

@@ -1,0 +1,13 @@
+"""ReliefF: columns that tell a row from its nearest neighbours with another label."""
+
+from fsql.methods.base import Method
+
+METHODS = (
+    Method(
+        "relieff",
+        "several columns at a time",
+        "ReliefF: separates near rows with different labels; finds interactions",
+        "fsql.methods.relief.relieff:relieff",
+        "rows",
+    ),
+)

@@ -1,0 +1,89 @@
+"""ReliefF for classes (Kononenko 1994) and RReliefF for numbers (Robnik-Šikonja and Kononenko 1997)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fsql.learn.estimators import classifies, labels
+from fsql.learn.options import whole
+from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.methods.relief.neighbours import nearest_in_classes, neighbour_shares, sum_differences
+from fsql.methods.relief.space import Space, make_space
+from fsql.rows import load_rows
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.graph_points import finite_range
+from fsql_udfs.threads import parallel_map
+
+_MOST_NEIGHBORS = 1_000
+_ROWS_AT_ONCE = 256
+_NEIGHBOURS_AT_ONCE = 1 << 20
+
+Summand = Callable[[slice, Ints, Floats], Floats]  # of some rows, their neighbours, and each one's weight
+
+
+def relieff(task: Task, *, neighbors: int = 10, problem: str = "auto", max_rows: int = 20_000) -> Outcome:
+    """Score each column from -1 to 1 by how much more it differs between near rows whose labels differ.
+
+    Every row is compared with its nearest `neighbors`, in each class if the label holds classes.
+    """
+    neighbors = whole("neighbors", neighbors, 1, _MOST_NEIGHBORS)
+    classification = classifies(task, problem)
+    rows = load_rows(task, max_rows)
+    assert rows.y is not None
+    if len(rows.y) == 0 or rows.y.min() == rows.y.max():
+        return rows.outcome([FeatureScore(name, note="the label does not vary") for name in task.features])
+    y = labels(task, rows, classification)
+    varying = np.flatnonzero([np.less(*finite_range(column)) for column in rows.x.T])
+    varying = varying[np.argsort(rows.categorical[varying], kind="stable")]
+    order = np.argsort(y, kind="stable") if classification else np.arange(len(y))
+    space = make_space(rows.x.T[varying], rows.categorical[varying], order)
+    weights = np.ones(len(y)) if rows.weights is None else rows.weights[order]
+    merits = (_of_classes if classification else _of_numbers)(task, space, y[order], weights, neighbors)
+    scores = [FeatureScore(name, 0.0, note="constant", constant=True) for name in task.features]
+    for position, merit in zip(varying, merits.tolist(), strict=True):
+        scores[position] = FeatureScore(task.features[position], merit)
+    return rows.outcome(scores, details={"problem": "classification" if classification else "regression"})
+
+
+def _of_classes(task: Task, space: Space, y: Ints, weights: Floats, k: int) -> Floats:
+    """The mean difference from misses, each class weighted by its size, less that from hits."""
+    sizes = np.bincount(y, weights)
+    factors = np.where(np.eye(len(sizes)), 0, sizes)
+    factors /= factors.sum(axis=1, keepdims=True)
+    np.fill_diagonal(factors, -1)
+
+    def summand(some: slice, found: Ints, shares: Floats) -> Floats:
+        return sum_differences(space, found, shares * factors[y[some], :, None], some.start)
+
+    return _mean_over_rows(task, space, weights, np.append(0, np.cumsum(np.bincount(y))), k, summand)
+
+
+def _of_numbers(task: Task, space: Space, y: Floats, weights: Floats, k: int) -> Floats:
+    """The mean difference from neighbours, weighted by how unlike their labels are, less by how alike."""
+    y = y / np.abs(y).max()
+    y = (y - y.min()) / (y.max() - y.min())
+
+    def summand(some: slice, found: Ints, shares: Floats) -> Floats:
+        unlike = np.abs(y[found] - y[some, None, None])
+        parts = (shares * unlike, shares * (1 - unlike))
+        return np.array([[*sum_differences(space, found, part, some.start), part.sum()] for part in parts])
+
+    sums = _mean_over_rows(task, space, weights, np.array([0, len(y)]), k, summand)
+    unlike, alike = sums[:, :-1] / np.maximum(sums[:, -1:], np.finfo(np.float64).tiny)
+    return np.asarray(unlike - alike)
+
+
+def _mean_over_rows(
+    task: Task, space: Space, weights: Floats, edges: Ints, k: int, summand: Summand
+) -> Floats:
+    size, portions = len(weights), weights / weights.sum()
+    step = min(_ROWS_AT_ONCE, max(1, _NEIGHBOURS_AT_ONCE // (k * len(edges))))
+
+    def of_block(first: int) -> Floats:
+        some = slice(first, min(first + step, size))
+        found = nearest_in_classes(space, weights, edges, first, some.stop, k)
+        advance(len(found))
+        return summand(some, found, neighbour_shares(found, weights, first) * portions[some, None, None])
+
+    with task.progress.bar("relieff", size) as advance:
+        return np.asarray(np.sum(parallel_map(of_block, range(0, size, step)), axis=0))

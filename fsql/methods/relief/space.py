@@ -1,0 +1,112 @@
+"""ReliefF's distance between rows, and a lower bound on it that vector instructions make cheap.
+
+The distance is the sum over columns of a difference from 0 to 1: for numbers the share of the range,
+for categories 0 or 1. A missing number is as far as it could be; a missing category differs by the
+chance that a random level would.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fsql_udfs.arrays import Array, Bools, Floats, Ints
+from fsql_udfs.graph_points import finite_range
+from fsql_udfs.jit import jit
+
+TILE = 1024  # rows whose coarse values stay in the processor's cache together
+STEPS = 2047  # coarse values in a column's range
+_SUMMED = 32  # this many coarse values fit a sum into 16 bits
+_UNROLLED = 8
+
+
+class Space(NamedTuple):
+    """Rows of numbers from 0 to 1, then of category codes; NaN is missing."""
+
+    x: Floats
+    gaps: Bools  # the rows that miss a value
+    unknown: Floats  # for a category, the difference from a missing value; 0 for a number
+    numbers: Array  # coarse values, by tile, column and row; a missing one lies midway
+    codes: Array  # likewise, to 16 bits
+    offsets: Array  # each row's own part of a bound
+
+
+def make_space(columns: Floats, categorical: Bools, order: Ints) -> Space:
+    """The rows at `order` of `columns`, which hold one column each, numbers first, and all vary."""
+    width, size = columns.shape
+    numeric = int(np.count_nonzero(~categorical))
+    tiles = -(-size // TILE)
+    unknown = np.zeros(width)
+    for column in range(numeric, width):
+        unknown[column] = 1 - 1 / len(np.unique(columns[column, ~np.isnan(columns[column])]))
+    numbers = np.zeros((tiles, -(-numeric // _UNROLLED) * _UNROLLED, TILE), np.uint16)
+    codes = np.zeros((tiles, width - numeric, TILE), np.uint16)
+    x, gaps, offsets = np.empty((size, width)), np.zeros(size, np.bool_), np.zeros(size, np.int32)
+    space = Space(x, gaps, unknown, numbers, codes, offsets)
+    _fill(space, columns, order)
+    return space
+
+
+@jit()
+def _fill(space: Space, columns: Floats, order: Ints) -> None:
+    x, gaps, unknown, numbers, codes, offsets = space
+    numeric = len(columns) - codes.shape[1]
+    for column in range(len(columns)):
+        low, high = finite_range(columns[column])
+        half = 0.5 if np.isinf(high - low) else 1.0
+        for row in range(len(order)):
+            value = columns[column, order[row]]
+            missing = not np.isfinite(value)
+            gaps[row] |= missing
+            if column < numeric:
+                value = np.nan if missing else (value * half - low * half) / (high * half - low * half)
+                coarse = int((0.5 if missing else value) * STEPS)
+                numbers[row // TILE, column, row % TILE] = coarse
+                offsets[row] += coarse + missing * (STEPS // 2)
+            else:
+                codes[row // TILE, column - numeric, row % TILE] = 0 if missing else int(value) + 1
+                offsets[row] -= missing * (int((1 - unknown[column]) * STEPS) + 1)
+            x[row, column] = value
+
+
+@jit(inline="always")
+def difference(one: float, other: float, unknown: float) -> float:
+    """How much two values of a column differ."""
+    known = other if np.isnan(one) else one
+    furthest = 1.0 if np.isnan(known) else max(known, 1 - known)
+    apart = abs(one - other)
+    return (unknown if unknown > 0 else furthest) if np.isnan(apart) else min(apart, 1.0)
+
+
+@jit()
+def fill_bounds(space: Space, row: int, tile: int, sums: Array, bounds: Array) -> None:
+    """Lower bounds, in `STEPS`, on the distances from `row` to the rows of `tile`.
+
+    |a - b| is a + b - 2 min(a, b), so each value costs a minimum and a sum, both in 16 bits.
+    """
+    numbers, codes, offsets = space.numbers, space.codes, space.offsets
+    home, seat = row // TILE, row % TILE
+    first = np.uint64(tile * TILE)
+    size = min(TILE, len(offsets) - tile * TILE)
+    own = offsets[row] + codes.shape[1] * STEPS - (space.x.shape[1] - codes.shape[1])
+    for other in range(size):
+        bounds[other] = own + offsets[first + np.uint64(other)]
+    for start in range(0, numbers.shape[1], _SUMMED):
+        for other in range(size):
+            sums[other] = 0
+        for column in range(start, min(start + _SUMMED, numbers.shape[1]), _UNROLLED):
+            mine, theirs = numbers[home, column:], numbers[tile, column:].reshape(-1)
+            values = (
+                mine[0, seat], mine[1, seat], mine[2, seat], mine[3, seat],
+                mine[4, seat], mine[5, seat], mine[6, seat], mine[7, seat],
+            )  # fmt: skip
+            for other in range(size):
+                total = sums[other]
+                for step in range(_UNROLLED):
+                    total = np.uint16(total + min(values[step], theirs[step * TILE + other]))
+                sums[other] = total
+        for other in range(size):
+            bounds[other] -= 2 * sums[other]
+    for column in range(codes.shape[1]):
+        code = codes[home, column, seat]
+        for other in range(size):
+            bounds[other] -= STEPS * (codes[tile, column, other] == code)

@@ -1,0 +1,63 @@
+"""Weighted k-means for the many small runs that TRACK makes; the same on any number of cores."""
+
+import numpy as np
+
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.jit import jit
+
+_ROUNDS = 30
+_SETTLED = 1e-4
+
+
+def seeded(x: Floats, weights: Floats, clusters: int, random: np.random.Generator) -> Ints:
+    """Clusters grown from k-means++ seeds."""
+    groups, nearest = np.zeros(len(x), np.int64), np.full(len(x), np.inf)
+    lengths, chances = np.einsum("ij,ij->i", x, x), weights
+    for cluster in range(clusters):
+        running = np.cumsum(chances)
+        seed = np.searchsorted(running, random.random() * running[-1])
+        distances = np.maximum(lengths - 2 * (x @ x[seed]) + lengths[seed], 0)
+        groups[distances < nearest] = cluster
+        nearest = np.minimum(nearest, distances)
+        chances = weights * nearest
+    return settled(x, weights, groups, clusters)
+
+
+def settled(x: Floats, weights: Floats, groups: Ints, clusters: int) -> Ints:
+    """Lloyd's iteration from the given clusters."""
+    between = 0.0
+    for _ in range(_ROUNDS):
+        sizes, means = cluster_means(x, weights, groups, clusters)
+        lengths = np.einsum("ij,ij->i", means, means)
+        before, between = between, float(sizes @ lengths)
+        if between <= before * (1 + _SETTLED):
+            break
+        groups = _closest(x @ means.T, np.where(sizes > 0, lengths / 2, np.inf))
+    return groups
+
+
+@jit()
+def cluster_means(x: Floats, weights: Floats, groups: Ints, clusters: int) -> tuple[Floats, Floats]:
+    """Each cluster's weight and mean; zeros for an empty one."""
+    sizes, means = np.zeros(clusters), np.zeros((clusters, x.shape[1]))
+    for row, group in enumerate(groups):
+        sizes[group] += weights[row]
+        for column in range(x.shape[1]):
+            means[group, column] += weights[row] * x[row, column]
+    for group in range(clusters):
+        for column in range(x.shape[1] if sizes[group] > 0 else 0):
+            means[group, column] /= sizes[group]
+    return sizes, means
+
+
+@jit()
+def _closest(products: Floats, half_lengths: Floats) -> Ints:
+    groups = np.zeros(len(products), np.int64)
+    for row in range(len(products)):
+        least, closest = np.inf, 0
+        for group in range(len(half_lengths)):
+            distance = half_lengths[group] - products[row, group]
+            if distance < least:
+                least, closest = distance, group
+        groups[row] = closest
+    return groups

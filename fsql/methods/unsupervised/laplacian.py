@@ -1,0 +1,27 @@
+"""The Laplacian score of a table's columns."""
+
+from fsql.methods.base import Outcome, Task
+from fsql.methods.unsupervised.cloud import Cloud, GraphOptions
+from fsql_udfs.graph import MAX_ROWS
+from fsql_udfs.laplacian import graph_scores
+
+
+def laplacian(
+    task: Task,
+    *,
+    neighbors: int = 5,
+    kernel: str = "heat",
+    width: float | None = None,
+    self_loops: bool = False,
+    standardise: bool = True,
+    max_rows: int = MAX_ROWS,
+) -> Outcome:
+    """Score each column from 0 to 2: 0 is equal in neighbouring rows, and 1 is as if they were strangers."""
+    options = GraphOptions.of(neighbors, kernel, width, self_loops)
+    cloud = Cloud.load(task, standardise, max_rows)
+    if cloud.points.x.size == 0:
+        return cloud.outcome(None)
+    outcome = cloud.outcome(graph_scores(cloud.points, options.graph(cloud.spaced()), cloud.source))
+    for row in outcome.scores:
+        row.merit = None if row.score is None else 1 - row.score
+    return outcome

@@ -1,0 +1,82 @@
+"""Multi-cluster feature selection (Cai, Zhang and He 2010)."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lars_path
+
+from fsql.learn.options import whole
+from fsql.methods.base import Outcome, Task
+from fsql.methods.unsupervised.cloud import MOST_CLUSTERS, Cloud, GraphOptions
+from fsql.methods.unsupervised.spectrum import smoothest
+from fsql_udfs.arrays import Floats
+from fsql_udfs.graph import MAX_ROWS
+from fsql_udfs.graph_points import Points
+from fsql_udfs.laplacian import point_scores
+
+_AUTO_VECTORS = 20
+_LEAST_STRETCH = 0.6
+_USUAL_SIZE = 50  # columns in each lasso, when the user names no k
+_GRAM_COLUMNS = 2_000
+_RIDGE = 1e-6  # of a column's sum of squares; keeps collinear columns solvable
+
+
+def mcfs(
+    task: Task,
+    *,
+    clusters: int | str = "auto",
+    neighbors: int = 5,
+    kernel: str = "heat",
+    width: float | None = None,
+    self_loops: bool = False,
+    standardise: bool = True,
+    max_rows: int = MAX_ROWS,
+) -> Outcome:
+    """Score each column by its largest coefficient in sparse fits to the graph's smoothest eigenvectors.
+
+    A number of `clusters` gives the published method, on that many eigenvectors. "auto" does without the
+    number: it sharpens the graph, and weights 20 eigenvectors by how much smoother they are than the next.
+    """
+    count = None if clusters == "auto" else whole('clusters, if not "auto",', clusters, 1, MOST_CLUSTERS)
+    options = GraphOptions.of(neighbors, kernel, width, self_loops)
+    cloud = Cloud.load(task, standardise, max_rows)
+    points = cloud.points
+    if points.x.size == 0:
+        return cloud.outcome(None)
+    graph = options.graph(cloud.spaced() if count else _sharpened(cloud.spaced(), options))
+    values, vectors = smoothest(graph, len(points.x), count or _AUTO_VECTORS + 1)
+    if count is None and len(values) > 1 and values[0] < 0.999 * values[-1]:
+        vectors = vectors[:, :-1] * (1 - values[:-1] / values[-1]) ** 2
+    roots = np.sqrt(points.weights)[:, None]
+    x = (points.x - np.average(points.x, axis=0, weights=points.weights)) * roots
+    squares = np.einsum("ij,ij->j", x, x)
+    x *= np.sqrt(np.bincount(cloud.owner, squares)[cloud.owner] / squares)  # a level competes as a column
+    with task.progress.bar("mcfs", vectors.shape[1]) as advance:
+        scores = np.zeros(len(task.features))
+        for coefficients in _lassos(x, vectors * roots, task.k or _USUAL_SIZE):
+            scores = np.maximum(scores, cloud.lengths(coefficients / points.unit))
+            advance(1)
+    return cloud.outcome(scores, eigenvalues=values.tolist())
+
+
+def _sharpened(points: Points, options: GraphOptions) -> Points:
+    """The points with their rougher columns shrunk, so that noise joins fewer rows of different clusters."""
+    roughness = np.fmax(point_scores(points, options.graph(points)), np.finfo(np.float64).eps)
+    return replace(points, x=points.x * np.maximum((roughness.min() / roughness) ** 2, _LEAST_STRETCH))
+
+
+def _lassos(x: Floats, targets: Floats, size: int) -> Iterator[Floats]:
+    """For each target, the coefficients at the last point of the lasso path with at most `size` columns."""
+    gram = None
+    if x.shape[1] <= _GRAM_COLUMNS:
+        gram = x.T @ x
+        gram[np.diag_indices_from(gram)] *= 1 + _RIDGE
+    for target in targets.T:
+        scale = np.sqrt(np.mean(target**2)) or 1.0  # the path's tolerances are absolute
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            path = lars_path(x, target / scale, Gram=gram, method="lasso", max_iter=size + size // 2 + 5)[2]
+        too_many = np.count_nonzero(path, axis=0) > size
+        yield scale * path[:, np.argmax(too_many) - 1]

@@ -1,0 +1,87 @@
+"""The smoothest functions on a neighbour graph: the solutions of L y = λ D y with the least λ."""
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
+
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.graph import Graph
+
+_DENSE_ROWS = 400
+_RESTARTS = 150
+_ACCURACY = 1e-7
+_SHIFT = 1e-9
+
+
+def smoothest(graph: Graph, size: int, count: int) -> tuple[Floats, Floats]:
+    """Up to `count` eigenvalues, ascending, and their vectors, as columns with mean 0 and variance 1.
+
+    Means and variances are weighted by degree. The constant is left out. A graph in pieces has λ = 0 many
+    times over: those vectors set each piece, from the largest down, against all that are smaller.
+    """
+    half = sparse.csr_array((graph.weights, (graph.heads, graph.tails)), shape=(size, size))
+    degrees = half.sum(axis=0) + half.sum(axis=1)
+    joined = np.flatnonzero(degrees)
+    if len(joined) < 2:
+        return np.zeros(0), np.zeros((size, 0))
+    roots = np.sqrt(degrees[joined])
+    scaling = sparse.diags_array(1 / roots)
+    affinity = sparse.csr_array(scaling @ (half + half.T)[joined][:, joined] @ scaling)
+    pieces, piece = connected_components(affinity, directed=False)
+    volumes = np.bincount(piece, degrees[joined])
+    count = min(count, len(joined) - 1)
+    flat = _contrasts(volumes, min(count, pieces - 1))[piece]
+    values, vectors = np.zeros(count), np.zeros((size, count))
+    vectors[joined, : flat.shape[1]] = flat
+    if count > flat.shape[1]:
+        level = roots / np.sqrt(volumes[piece])
+        values[pieces - 1 :], others = _beyond_pieces(affinity, piece, level, count - flat.shape[1])
+        vectors[joined, pieces - 1 :] = others * (np.sqrt(volumes.sum()) / roots)[:, None]
+    return values, vectors
+
+
+def _contrasts(volumes: Floats, count: int) -> Floats:
+    """Helmert's contrasts between pieces, as columns."""
+    order = np.argsort(-volumes, kind="stable")
+    contrasts = np.zeros((len(volumes), count))
+    for step in range(count):
+        contrasts[order[step], step] = 1 / volumes[order[step]]
+        contrasts[order[step + 1 :], step] = -1 / volumes[order[step + 1 :]].sum()
+    contrasts /= np.abs(contrasts).max(axis=0)
+    return np.asarray(contrasts / np.sqrt(volumes @ contrasts**2 / volumes.sum()))
+
+
+def _beyond_pieces(
+    affinity: sparse.csr_array, piece: Ints, level: Floats, count: int
+) -> tuple[Floats, Floats]:
+    """The least eigenpairs of I - `affinity`, apart from the unit vector `level` of each piece."""
+    size = len(piece)
+    if size <= max(_DENSE_ROWS, 4 * count):
+        laplacian = np.eye(size) - affinity.toarray() + 3 * np.outer(level, level) * (piece[:, None] == piece)
+        return linalg.eigh(laplacian, subset_by_index=(0, count - 1))
+
+    def levels_in(vector: Floats) -> Floats:
+        return np.asarray(level * np.bincount(piece, level * vector)[piece])
+
+    start = np.random.default_rng(0).normal(size=size)
+    operator = LinearOperator((size, size), lambda v: affinity @ v - 3 * levels_in(v), dtype=np.float64)
+    try:
+        basis = min(size, max(2 * count + 1, 30))
+        found, vectors = eigsh(
+            operator, count, which="LA", v0=start, ncv=basis, maxiter=_RESTARTS, tol=_ACCURACY
+        )
+        values = 1 - found
+    except ArpackNoConvergence:
+        # Eigenvalues crowd near 0 when the rows lie along a line or a sheet, and such graphs factor cheaply.
+        shifted = sparse.csc_array((1 + _SHIFT) * sparse.eye_array(size) - affinity)
+        factors = splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+
+        def inverse(vector: Floats) -> Floats:
+            solved = factors.solve(vector - levels_in(vector))
+            return np.asarray(solved - levels_in(solved))
+
+        operator = LinearOperator((size, size), inverse, dtype=np.float64)
+        found, vectors = eigsh(operator, count, which="LA", v0=start, tol=_ACCURACY)
+        values = 1 / found - _SHIFT
+    return values[::-1], vectors[:, ::-1]

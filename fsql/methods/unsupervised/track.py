@@ -1,0 +1,58 @@
+"""TRACK (Wang, Nie and Huang 2014): trace-ratio discriminant analysis and k-means, fitted together."""
+
+import numpy as np
+
+from fsql.learn.options import positive, whole
+from fsql.methods.base import Outcome, Task
+from fsql.methods.unsupervised import kmeans
+from fsql.methods.unsupervised.cloud import MOST_CLUSTERS, Cloud, GraphOptions
+from fsql.methods.unsupervised.trace_ratio import Problem
+from fsql_udfs.graph import MAX_ROWS
+from fsql_udfs.laplacian import point_scores
+
+_TRIAL_ROUNDS = 4
+_ROUNDS = 50
+_SMOOTHEST_COLUMNS = (2, 3, 4, 6, 8, 16, 32)
+
+
+def track(
+    task: Task,
+    *,
+    clusters: int = 5,
+    dimensions: int | None = None,
+    gamma: float = 0.001,
+    restarts: int = 4,
+    neighbors: int = 5,
+    kernel: str = "heat",
+    standardise: bool = True,
+    max_rows: int = MAX_ROWS,
+) -> Outcome:
+    """Score each column by the spread between clusters that a sparse projection puts on it.
+
+    The iteration finds only a local minimum. It starts from k-means on all columns, `restarts` times, and
+    on the few with the best Laplacian scores; the start that leads after some rounds runs to the end.
+    """
+    clusters = whole("clusters", clusters, 2, MOST_CLUSTERS)
+    dimensions = clusters - 1 if dimensions is None else whole("dimensions", dimensions, 1, MOST_CLUSTERS)
+    gamma, restarts = positive("gamma", gamma, 1e6), whole("restarts", restarts, 1, 1_000)
+    options = GraphOptions.of(neighbors, kernel, None, False)
+    cloud = Cloud.load(task, standardise, max_rows)
+    points = cloud.spaced()
+    if points.x.size == 0:
+        return cloud.outcome(None)
+    problem = Problem.of(points.x, points.weights, clusters, dimensions, gamma)
+    smoothest = np.argsort(point_scores(points, options.graph(points)), kind="stable")
+    views = [points.x[:, smoothest[:size]] for size in _SMOOTHEST_COLUMNS if size < len(smoothest)]
+    views = [np.ascontiguousarray(view - problem.shares @ view) for view in views] + [problem.z] * restarts
+    random = np.random.default_rng(task.seed)
+    trials = []
+    with task.progress.bar("track", len(views)) as advance:
+        for view in views:
+            start = problem.start(kmeans.seeded(view, problem.shares, clusters, random))
+            trials.append(problem.descend(start, _TRIAL_ROUNDS))
+            advance(1)
+    fit = problem.descend(min(trials, key=lambda trial: trial.objective), _ROUNDS)
+    centres = problem.offsets(fit.groups) @ fit.projection @ (problem.axes @ fit.projection).T
+    return cloud.outcome(
+        cloud.lengths(np.linalg.norm(centres, axis=0)) * points.unit, objective=fit.objective
+    )
