@@ -1,0 +1,43 @@
+"""Filters that weigh a column's relevance against its redundancy with other columns."""
+
+from fsql.methods.base import Method
+
+_FAMILY = "several columns at a time"
+
+METHODS = (
+    Method(
+        "mrmr",
+        _FAMILY,
+        "Adds the column of most relevance and least redundancy with those chosen",
+        f"{__name__}.greedy:mrmr",
+        "counts",
+    ),
+    Method(
+        "jmi",
+        _FAMILY,
+        "Adds the column that tells most about the label when paired with each one chosen",
+        f"{__name__}.greedy:jmi",
+        "counts",
+    ),
+    Method(
+        "cmim",
+        _FAMILY,
+        "Adds the column that tells most beyond any one column chosen",
+        f"{__name__}.greedy:cmim",
+        "counts",
+    ),
+    Method(
+        "fcbf",
+        _FAMILY,
+        "Drops each column that a more relevant one stands in for; chooses how many to keep",
+        f"{__name__}.fcbf:fcbf",
+        "counts",
+    ),
+    Method(
+        "cfs",
+        _FAMILY,
+        "Searches for a subset tied to the label but not to itself; chooses how many to keep",
+        f"{__name__}.cfs:cfs",
+        "counts",
+    ),
+)

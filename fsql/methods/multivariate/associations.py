@@ -1,0 +1,55 @@
+"""The matrix of associations between columns of mixed types."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from fsql.methods.base import Task
+from fsql.methods.multivariate.mixed import strengths
+from fsql.methods.multivariate.survey import Survey
+from fsql_udfs.arrays import Floats
+from fsql_udfs.errors import FsqlError, choose
+
+MOST_COLUMNS = 3_000
+_MEASURES = ("cramers_v", "correlation_ratio", "pearson")  # by how many of the two columns are numbers
+
+
+def associations(task: Task, *, measure: str = "auto", bins: int | None = None) -> pa.Table:
+    """One row for each ordered pair of features, itself included, over all rows: a label plays no part.
+
+    `association` runs from 0 to 1. With `measure="auto"` it is Pearson's |r| for two numbers, the correlation
+    ratio for a number and a category, and Cramér's V for two categories; the last two are corrected for
+    chance. "cramers_v" bins the numbers, and so sees curves too. It is NULL for a constant or an identifier.
+    """
+    measure = choose("measure", measure, ("auto", "cramers_v"))
+    size = len(task.features)
+    if size > MOST_COLUMNS:
+        raise FsqlError(
+            f"{size:,} columns are past the association matrix's {MOST_COLUMNS:,}. Use features=."
+        )
+    survey = Survey(replace(task, target=None), bins)
+    numeric = survey.ordered & (measure == "auto")
+    usable = np.flatnonzero((survey.values > 1) & ~survey.identifiers)
+    left, right = (usable[side] for side in np.triu_indices(len(usable)))
+    found = strengths(survey, numeric, left, right)
+    numbers = numeric[left].astype(np.int8) + numeric[right]
+    corrected = found.beyond_chance(numbers == 0, survey.chance_scale)
+
+    def square(values: Floats) -> pa.Array:
+        matrix = np.full((size, size), np.nan)
+        matrix[left, right] = matrix[right, left] = values
+        return pa.array(matrix.ravel(), mask=np.isnan(matrix.ravel()))
+
+    value = np.where((left == right) & ~np.isnan(found.value), 1.0, found.value)
+    names = pa.array(task.features, pa.string())
+    return pa.table(
+        {
+            "feature": names.take(np.repeat(np.arange(size), size)),
+            "other": names.take(np.tile(np.arange(size), size)),
+            "association": square(np.where((numbers == 2) | (left == right), abs(value), corrected)),
+            "measure": pa.array(_MEASURES).take(np.add.outer(numeric, numeric, dtype=np.int8).ravel()),
+            "correlation": square(np.where(numbers == 2, value, np.nan)),
+            "n": square(found.n),
+        }
+    )

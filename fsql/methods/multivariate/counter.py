@@ -1,0 +1,77 @@
+"""Counting contingency tables: from codes kept in memory where they fit, or else by scanning."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from fsql.methods.multivariate.survey import Survey
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.coding import Block, CodedRows
+from fsql_udfs.joint import ABSENT, MOST_TABLE_CELLS, JointCounts, shapes_of
+from fsql_udfs.threads import cores, parallel_map
+
+Answer = TypeVar("Answer")
+
+MEMORY_BYTES = 512 << 20
+_SCAN_CELLS = 1 << 25  # of the tables that all cores fill in one scan
+_STEP_WORK = 1 << 28  # cells and rows times tables between two chances for Ctrl-C
+_WORTH_THREADS = 1 << 20
+
+
+def runs(costs: Ints | Floats, most: float) -> list[slice]:
+    """Consecutive items in runs that cost at most `most`, plus the run's last item."""
+    before = np.cumsum(costs) - costs
+    starts = np.flatnonzero(np.diff(before // most, prepend=-1))
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(costs)])]
+
+
+def scan_runs(cells: Ints) -> list[slice]:
+    """Summaries of these sizes, in runs that one scan can hold."""
+    return runs(cells, max(_SCAN_CELLS // cores(), MOST_TABLE_CELLS))
+
+
+def groups_of(first: Ints | int, second: Ints | int = ABSENT, *, against: Ints | int) -> Ints:
+    """The groups, as `JointCounts` takes them, of these broadcast positions."""
+    return np.stack(np.broadcast_arrays(first, second, against), axis=-1).reshape(-1, 3)
+
+
+class Counter:
+    """Counts tables of the columns at some ascending positions. Unless `keep`, every request scans."""
+
+    def __init__(self, survey: Survey, positions: Ints, keep: bool = True) -> None:
+        self._survey, self._positions = survey, positions
+        self._blocks: list[Block] | None = None
+        if keep and len(positions) > 1:
+            coding = survey.coding
+            row_bytes = len(positions) * coding.code_type(positions).itemsize + 8 * (
+                coding.weight is not None
+            )
+            if survey.rows * row_bytes <= MEMORY_BYTES:
+                self._blocks = survey.task.table.reduce(CodedRows(coding, positions)).blocks
+
+    @property
+    def scans(self) -> bool:
+        """Whether each request reads the table."""
+        return self._blocks is None
+
+    def map(self, function: Callable[[JointCounts], Answer], groups: Ints) -> Iterator[Answer]:
+        """`function` of the counts of consecutive runs of `groups`, in bounded memory."""
+        survey, blocks = self._survey, self._blocks
+        cells = shapes_of(survey.coding, groups).prod(axis=1)
+        if blocks is None:
+            for run in scan_runs(cells):
+                yield function(survey.task.table.reduce(JointCounts(survey.coding, groups[run])))
+            return
+
+        def count(run: slice) -> Answer:
+            counts = JointCounts(survey.coding, groups[run])
+            for block in blocks:
+                counts.add(block, self._positions)
+            return function(counts)
+
+        work = survey.rows + cells * (_STEP_WORK // MOST_TABLE_CELLS)
+        parts = runs(work, np.clip(work.sum() / cores(), _WORTH_THREADS, _STEP_WORK))
+        for start in range(0, len(parts), cores()):
+            yield from parallel_map(count, parts[start : start + cores()])

@@ -1,0 +1,46 @@
+"""The fast correlation-based filter."""
+
+from numbers import Real
+
+from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.methods.multivariate.information import Information
+from fsql.methods.multivariate.order import TIE, descending
+from fsql_udfs.errors import FsqlError
+
+
+def fcbf(task: Task, *, delta: float = 0.0, bins: int | None = None, binning: str = "balanced") -> Outcome:
+    """Yu and Liu's filter. A column's score is its symmetric uncertainty with the label.
+
+    Of the columns that score above `delta`, the best is kept, and each one that is at least as close to it
+    as to the label is dropped; and so on with the next best that is left.
+    """
+    if isinstance(delta, bool) or not isinstance(delta, Real) or not 0 <= delta < 1:
+        raise FsqlError(f"delta must be a number from 0 to just under 1, not {delta!r}.")
+    data = Information(task, bins, binning)
+    score, uncertainty = data.label_uncertainty, data.uncertainty()
+    ranked = descending(score, data.candidates)
+    rest = ranked[score[ranked] > delta + TIE]
+    kept: list[int] = []
+    notes: dict[int, str] = {}
+    with task.progress.bar("columns settled", len(rest)) as advance:
+        while len(rest):
+            best, rest = int(rest[0]), rest[1:]
+            kept.append(best)
+            covered = uncertainty.row(best, rest) >= score[rest] - TIE
+            notes |= dict.fromkeys(rest[covered].tolist(), f"redundant with {task.features[best]}")
+            rest = rest[~covered]
+            advance(1 + covered.sum())
+    return chosen_first(task, data, kept, notes)
+
+
+def chosen_first(task: Task, data: Information, kept: list[int], notes: dict[int, str]) -> Outcome:
+    """A selection, followed by the other columns in order of their symmetric uncertainty with the label."""
+    score = data.label_uncertainty
+    order = dict.fromkeys([*kept, *descending(score, data.candidates).tolist()])
+    scores = [
+        FeatureScore(task.features[column], float(score[column]), len(order) - place, note=notes.get(column))
+        for place, column in enumerate(order)
+    ]
+    outcome = data.outcome(scores)
+    outcome.selected = [task.features[column] for column in kept]
+    return outcome

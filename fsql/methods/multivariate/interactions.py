@@ -1,0 +1,84 @@
+"""The search for pairs of columns that predict the label together but not alone."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from fsql.learn.options import whole
+from fsql.methods.base import Task
+from fsql.methods.multivariate.counter import Counter, groups_of, runs
+from fsql.methods.multivariate.information import chance_bits
+from fsql.methods.multivariate.survey import Survey
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.joint import JointCounts
+
+MOST_COLUMNS = 10_000
+_PAIRS_AT_ONCE = 1 << 19
+_SHORTLIST = 4  # times `top`
+
+
+def interactions(task: Task, *, top: int = 20, bins: int | None = None) -> pa.Table:
+    """The `top` pairs of features by `synergy`: what they explain together, less what each does alone.
+
+    Each figure is a share of the label's entropy beyond chance, like the default score. Every pair is
+    counted. A quick estimate of chance picks a shortlist, for which it is then worked out exactly.
+    """
+    top = whole("top", top)
+    if task.target is None:
+        raise FsqlError("The search for interactions needs a target: the column to predict.")
+    if len(task.features) > MOST_COLUMNS:
+        raise FsqlError(
+            f"{len(task.features):,} columns are past the limit of {MOST_COLUMNS:,} for a search of all pairs. "
+            "Use features=."
+        )
+    survey = Survey(task, bins)
+    label = survey.label
+    usable = (survey.levels > 1) & ~survey.identifiers
+    columns = np.flatnonzero(usable[:label] & usable[label])
+    counter = Counter(survey, np.append(columns, label))
+
+    def explained(groups: Ints, exact: bool) -> Floats:
+        return np.concatenate([[], *counter.map(partial(_explained, survey, exact), groups)])
+
+    alone = np.zeros(label)
+    alone[columns] = explained(groups_of(columns, against=label), exact=True)
+    shortlist, promise = np.zeros((0, 3), np.int64), np.zeros(0)
+    partners = np.arange(len(columns))[::-1]
+    with task.progress.bar("pairs", int(partners.sum())) as advance:
+        for run in runs(partners, _PAIRS_AT_ONCE):
+            pivots = range(run.start, run.stop)
+            groups = np.vstack([groups_of(columns[i + 1 :], columns[i], against=label) for i in pivots])
+            promise = np.append(promise, explained(groups, exact=False) - alone[groups[:, :2]].sum(axis=1))
+            best = np.sort(np.argsort(-promise, kind="stable")[: _SHORTLIST * top + 200])
+            shortlist, promise = np.vstack([shortlist, groups])[best], promise[best]
+            advance(len(groups))
+
+    together = np.maximum(explained(shortlist, exact=True), 0)
+    second, first, _ = shortlist.T
+    alone = np.maximum(alone, 0)
+    synergy = together - alone[first] - alone[second]
+    names = pa.array(task.features, pa.string())
+    found = {
+        "feature": names.take(first),
+        "other": names.take(second),
+        "synergy": synergy,
+        "together": together,
+        "feature_alone": alone[first],
+        "other_alone": alone[second],
+        "n": np.full(len(first), survey.weight),
+    }
+    return pa.table(found).take(np.argsort(-synergy.round(12), kind="stable")[:top])
+
+
+def _explained(survey: Survey, exact: bool, counts: JointCounts) -> Floats:
+    """The share of the label's entropy that each table explains, less chance."""
+    found, scale = counts.measures(), survey.chance_scale
+    if exact:
+        chance = np.log(2) * np.array(
+            [chance_bits(counts, number, scale) for number in range(len(found.rows))]
+        )
+    else:
+        chance = (found.rows - 1) * (found.columns - 1) / (2 * survey.weight * scale)
+    return (found.information - chance) / found.column_entropy

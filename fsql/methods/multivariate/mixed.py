@@ -1,0 +1,114 @@
+"""How closely two columns of any kinds go together: Pearson's r, the correlation ratio or Cramér's V."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.methods.multivariate.counter import Counter, groups_of, scan_runs
+from fsql.methods.multivariate.lazy import LazyMatrix
+from fsql.methods.multivariate.survey import Survey
+from fsql_udfs.arrays import Bools, Floats, Ints
+from fsql_udfs.cross_sums import LevelSums, NumberSums
+from fsql_udfs.joint import JointCounts
+
+_PAIRS_A_SCAN = 1 << 12  # so few cost little beside the scan
+_LEAST_ROWS_A_SCAN = 16
+_NO_RESIDUAL = 1e-14
+
+
+class Strengths(NamedTuple):
+    """For each pair. A number has one degree of freedom, and a category one fewer than its levels."""
+
+    value: Floats  # signed r, the correlation ratio or plain V; NaN if either column does not vary
+    n: Floats  # the weight of the rows in which both columns count
+    fewer: Floats  # the lesser degrees of freedom of the two columns
+    more: Floats
+
+    def beyond_chance(self, categories: Bools, scale: float) -> Floats:
+        """`value` less chance: Bergsma's V for two `categories`, and else Kelley's epsilon."""
+        n = self.n * scale
+        with np.errstate(invalid="ignore", divide="ignore"):
+            fewer, more = self.fewer / (n - 1), self.more / (n - 1)
+            room = np.where(categories, np.minimum(1 - fewer, (1 - more) * more / fewer), 1 - more)
+            return np.where(room > 0, np.sqrt(np.clip((self.value**2 - more) / room, 0, 1)), np.nan)
+
+
+def strengths(survey: Survey, numeric: Bools, left: Ints, right: Ints) -> Strengths:
+    """The pairs (left[i], right[i]), in at most one scan for each mixture of kinds unless they are very many."""
+    coding, table = survey.with_numbers(), survey.task.table
+    found = np.ones((4, len(left)))
+
+    pairs = np.flatnonzero(numeric[left] & numeric[right])
+    if len(pairs):
+        (firsts, row), (seconds, column) = (
+            np.unique(side[pairs], return_inverse=True) for side in (left, right)
+        )
+        parts = [
+            table.reduce(NumberSums(coding, firsts[run], seconds)).correlations()
+            for run in scan_runs(np.full(len(firsts), 8 * len(seconds)))
+        ]
+        found[:2, pairs] = np.concatenate(parts, axis=1)[:, row, column]
+
+    pairs = np.flatnonzero(numeric[left] != numeric[right])
+    mixed = np.where(numeric[left[pairs]], [right[pairs], left[pairs]], [left[pairs], right[pairs]]).T
+    for run in scan_runs(3 * coding.sizes[mixed[:, 0]]):
+        share, n, levels = table.reduce(LevelSums(coding, mixed[run])).explained()
+        found[:, pairs[run]] = np.sqrt(share), n, np.ones(len(n)), levels - 1
+
+    def plain_v(counts: JointCounts) -> Floats:
+        measures = counts.measures()
+        fewer, more = np.sort([measures.rows, measures.columns], axis=0) - 1
+        value = np.sqrt(np.minimum(measures.phi_squared / np.where(fewer > 0, fewer, np.nan), 1))
+        return np.array([value, np.full(len(value), survey.weight), fewer, more])
+
+    pairs = np.flatnonzero(~numeric[left] & ~numeric[right])
+    if len(pairs):
+        counter = Counter(survey, np.union1d(left[pairs], right[pairs]), keep=False)
+        found[:, pairs] = np.hstack(list(counter.map(plain_v, groups_of(right[pairs], against=left[pairs]))))
+    return Strengths(*found)
+
+
+class Correlations:
+    """F statistics against the label, and absolute correlations between columns.
+
+    A label with a level for each value is taken as classes. F is that of a regression or a one-way
+    analysis of variance, whichever side is the number; for two categories, it is Pillai's approximation.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self._survey = survey = Survey(task)
+        label = survey.label
+        self._numeric = survey.ordered.copy()
+        self._numeric[label] &= survey.levels[label] < survey.values[label]
+        columns = np.flatnonzero(~survey.identifiers[:label] & (survey.values[:label] > 1))
+        found = strengths(survey, self._numeric, np.full(len(columns), label), columns)
+        share, residual = found.value**2, found.n * survey.chance_scale - found.more - 1
+        with np.errstate(invalid="ignore", divide="ignore"):
+            f = share / np.where(share > 1 - _NO_RESIDUAL, 0, 1 - share) * residual / found.more
+        defined = ~np.isnan(f) & (residual > 0)
+        self.candidates: Ints = columns[defined]
+        self.relevance: Floats = np.zeros(label)
+        self.relevance[self.candidates] = f[defined]
+
+    def redundancy(self) -> LazyMatrix:
+        """The absolute correlation of two columns; 0 where they have too few rows in common to tell."""
+        survey = self._survey
+
+        def compute(pivots: Ints, others: Ints) -> Floats:
+            left, right = np.repeat(pivots, len(others)), np.tile(others, len(pivots))
+            found = strengths(survey, self._numeric, left, right)
+            corrected = found.beyond_chance(~self._numeric[left] & ~self._numeric[right], survey.chance_scale)
+            thin = survey.thin & ~self._numeric
+            values = np.where(thin[left] | thin[right], corrected, abs(found.value))
+            return np.nan_to_num(values).reshape(len(pivots), len(others))
+
+        return LazyMatrix(compute, survey.label, max(_LEAST_ROWS_A_SCAN, _PAIRS_A_SCAN // survey.label))
+
+    def outcome(self, scores: list[FeatureScore]) -> Outcome:
+        """The outcome with these scores of the candidates."""
+        aside = np.setdiff1d(np.arange(self._survey.label), self.candidates)
+        note = "no F statistic: too few rows for its levels, or nothing varies"
+        return self._survey.outcome(
+            [*scores, *(self._survey.set_aside(column, note, None) for column in aside)]
+        )
