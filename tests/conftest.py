@@ -1,8 +1,11 @@
 import os
 from pathlib import Path
 
+import duckdb
 import pytest
 from hypothesis import settings
+
+import fsql
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -15,3 +18,10 @@ def reference_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set FSQL_REFERENCE_DATA to the folder of reference data sets")
     return Path(folder)
+
+
+@pytest.fixture(params=["native", "udf"])
+def routed(request):
+    """A new connection, once with the native aggregates and once with the UDF route."""
+    with fsql.connect() if request.param == "native" else fsql.register(duckdb.connect()) as connection:
+        yield connection
