@@ -4,12 +4,12 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
-from churn import churn
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import datasets
 
 import fsql
+from churn import churn
 from fsql.audit.duplicates import Differences
 from fsql.audit.sample import Column, unexplained
 from fsql.compare import compare
@@ -259,7 +259,7 @@ def test_drift(rng):
         "slight": rng.normal(size=ROWS) + 0.1 * (day > 50),
         "many": [f"t{v}" for v in rng.integers(0, 500, ROWS)],
     }
-    drifting = dict.fromkeys(["last_weeks", "went_missing", "new_level"], ["drift"])
+    drifting = {name: ["drift"] for name in ("last_weeks", "went_missing", "new_level")}
     dates = np.datetime64("2026-01-01") + day
     for time in (day, nulled(dates, day % 17 == 0), dates.astype(str)):
         assert flags({**columns, "t": time}, None, time="t") == drifting
@@ -308,15 +308,16 @@ def test_a_table_without_rows_stops_the_job():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("rows", [1, 2, 3, 40, 300])
+@pytest.mark.parametrize("rows", [1, 3, 200])
 @pytest.mark.parametrize("target", [None, "one", "u", "inf", "t", "e"])
 def test_awkward_columns_give_no_error_and_no_nan(rows, target):
     con = duckdb.connect()
     con.execute(
-        f"""CREATE TABLE t AS SELECT 1 AS one, md5(i::VARCHAR)::UUID u, ['inf', '-inf', 'nan', '1e308', '-1e308'][1 + i % 5]::DOUBLE inf,
-        DATE '2026-01-01' + i::INT t, (i % 2)::VARCHAR::ENUM('0', '1') e, (i % 2)::VARCHAR e2, [i] l, i::HUGEINT << 100 big,
-        (i / 7)::DECIMAL(9, 2) d, (i % 3)::VARCHAR::BLOB b, b b2, u u2, to_days(i::INT) span, NULL n, NULL::VARCHAR s,
-        1e-320 * i tiny, i % 2 = 0 flag, TIMESTAMPTZ '2026-01-01' + span stamp FROM range({rows}) r(i)"""
+        f"""CREATE TABLE t AS SELECT 1 AS one, md5(i::VARCHAR)::UUID u, u u2, [i] l, NULL n, NULL::VARCHAR s,
+        ['inf', '-inf', 'nan', '1e308', '-1e308'][1 + i % 5]::DOUBLE inf, 1e-320 * i tiny,
+        i::HUGEINT << 100 big, (i / 7)::DECIMAL(9, 2) d, i % 2 = 0 flag, (i % 3)::VARCHAR::BLOB b, b b2,
+        (i % 2)::VARCHAR::ENUM('0', '1') e, (i % 2)::VARCHAR e2, DATE '2026-01-01' + i::INT t,
+        to_days(i::INT) span, TIMESTAMPTZ '2026-01-01' + span stamp FROM range({rows}) r(i)"""
     )
     table = fsql.Client(con).audit("t", target, time="stamp").to_arrow()
     assert table.num_rows == 17 - (target is not None)

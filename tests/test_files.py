@@ -90,6 +90,7 @@ def test_a_file_saved_another_way_gives_the_same_table(read, content):
         ("Sales report\n\n" + CLEAN, "title above line 3"),
         ("Sales report,,,,\n,,,,\n" + CLEAN, "title above line 3"),
         ("Sales, by region\nExported:,2024,,,\n" + CLEAN, "title above line 3"),
+        ("# a, b, c, d, e\n" + CLEAN, "title above line 2"),
         ("Who,,,What,\n" + CLEAN, "title above line 2"),
         (CLEAN.replace("\n", "\n,,,kg,\n", 1), "units"),
         (CLEAN + "Total,,,-0.75,2\n", "totals"),
@@ -178,6 +179,7 @@ def test_decimal_comma_in_a_tiny_file(read):
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["Yes", "no", "NA"], [True, False, None]),
         (["yes", "no", "unknown"], ["yes", "no", "unknown"]),
+        (["10:30", "25:10", "11:00"], ["10:30", "25:10", "11:00"]),
         (["F", "F"], ["F", "F"]),
         (["red", " red ", "NA", "?", "None", "-"], ["red", "red", None, None, "None", "-"]),
         (["EU", "NA", ""], ["EU", "NA", None]),
@@ -210,6 +212,7 @@ def test_timestamps_keep_their_instant(column):
     [
         (["1,234", "5"], "--decimal", {"decimal": "."}, [1234, 5]),
         (["1,234", "5"], "--decimal", {"decimal": ","}, [1.234, 5]),
+        (["<5", "11", "12.5"], "--missing '<5'", {"missing": "<5"}, [None, 11, 12.5]),
         (["1.5", "2,5"], "mixes decimal", {"text": "X"}, ["1.5", "2,5"]),
         (["1.5", "2.5", "refused"], "--missing 'refused'", {"missing": "refused"}, [1.5, 2.5, None]),
         (["01/02/2024"], "--date-format '%d/%m/%Y'", {"date_format": "%d/%m/%Y"}, [datetime(2024, 2, 1)]),

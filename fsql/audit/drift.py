@@ -44,9 +44,11 @@ class Timeline:
 
         What chance adds to the PSI of so many rows and levels is taken off.
         """
-        levels = np.unique(_levels(column)[self._dated], return_inverse=True)[1]
+        levels = _levels(column)[self._dated]
         width, periods = int(levels.max(initial=0)) + 1, len(self._starts)
         counts = np.bincount(self._periods * width + levels, minlength=periods * width).reshape(-1, width)
+        counts = counts[:, counts.any(axis=0)]
+        width = counts.shape[1]
         before = np.cumsum(counts, axis=0)[:-1]
         after = counts.sum(axis=0) - before
         cuts = np.flatnonzero(np.minimum(before.sum(axis=1), after.sum(axis=1)) >= _FEWEST_ROWS)

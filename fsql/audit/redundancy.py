@@ -115,7 +115,7 @@ class _Levels:
         self._usable = np.array([len(column.counts) * _ROWS_A_LEVEL <= rows for column in columns])
         self._chance = np.array([1 - np.sum((column.counts / rows) ** 2) for column in columns])
         self._codes = np.array([column.codes for column in columns], dtype=np.int32)
-        self._random = np.random.default_rng(0)
+        self._shuffled = np.random.default_rng(0).permutation(rows)
 
     def replaced_by(self, place: int, undecided: Bools) -> Iterator[tuple[int, str]]:
         """The undecided columns for which the one at `place` can stand in."""
@@ -127,6 +127,8 @@ class _Levels:
             return
         left, right = self._agreeing_rows(kept)
         for size in _SCREENS:
+            if not len(others):
+                return
             rows = others[:, None]
             differing = (self._codes[rows, left[:size]] != self._codes[rows, right[:size]]).sum(axis=1)
             allowed = self._left * self._chance[others] * len(left[:size])
@@ -144,10 +146,12 @@ class _Levels:
 
     def _agreeing_rows(self, column: Column) -> tuple[Ints, Ints]:
         """Pairs of rows that share a value, in random order."""
-        shuffled = self._random.permutation(len(column.codes))
-        rows = shuffled[np.argsort(column.codes[shuffled].astype(np.uint16), kind="stable")]
-        agree = self._random.permutation(np.flatnonzero(np.diff(column.codes[rows]) == 0))
-        return rows[agree], rows[agree + 1]
+        narrow = column.codes[self._shuffled].astype(np.min_scalar_type(len(column.counts)))  # sorts faster
+        rows = self._shuffled[np.argsort(narrow, kind="stable")]
+        places = self._shuffled[: _SCREENS[-1]]
+        left, right = rows[places], rows[places - 1]
+        agree = column.codes[left] == column.codes[right]
+        return left[agree], right[agree]
 
     def _follows(self, column: Column, given: Column) -> bool:
         left, total = unexplained(given.codes, column, as_classes=True)

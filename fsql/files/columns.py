@@ -90,7 +90,7 @@ class _Column:
             odd = [group for group in self.present if group not in groups]
             if not odd:
                 return read()
-            if _count(groups) > _count(odd):
+            if _count(groups) > _count(odd) and kind != "times":  # durations pass 24:00
                 self.judge_mixture(kind, groups, odd)
                 return self.words()
         if len(units) > 1 and len(self.having("number")) == len(self.present):
@@ -102,7 +102,7 @@ class _Column:
         value, count = odd[0].values[0], _count(odd)
         finding = f"{self.where} holds {kind}, but also text such as {value!r} in {count:,} of its rows."
         remedy = f"pass {option('missing', value)} to treat that as missing"
-        categories = _distinct(usual) <= min(_FEW_CATEGORIES, _count(usual) / 3)
+        categories = _distinct(usual) <= min(_FEW_CATEGORIES, _count(usual) / 2)
         codes = _distinct(odd) >= 3 and all(g.form in ("number_whole", "number_padded") for g in usual)
         if not (categories or codes):
             raise FsqlError(

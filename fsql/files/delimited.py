@@ -147,7 +147,7 @@ def rewrite(path: Path, layout: Layout, options: ReadOptions, copy: Path) -> Lay
             for row in layout.dialect.rows(content, strict=True):
                 if len(row) >= width and not "".join(row[width:]).strip():
                     write(row[:width])
-                elif "".join(row).strip() and not row[0].startswith("#"):
+                elif "".join(row).strip() and not row[0].startswith("# "):
                     raise FsqlError(
                         f"Line {line} of {path} has {len(row)} cells where the table has {width}: "
                         f"{delimiter.join(row)[:60]!r}. Correct the line or, if the table was found wrongly, "

@@ -93,7 +93,10 @@ def find_layout(path: Path, options: ReadOptions) -> Layout:
         top = [*top, ""] if not any(row[-1] for row in body) else ["", *top]
     if len(body) > 1 and body[0] is rows[start + 1] and _is_units(body[0], numeric):
         start += 1
-        tell(f"{path.name}: left out line {places[start] + 1}, which holds units and no numbers.")
+        tell(
+            f"{path.name}: left out line {places[start] + 1}, which seems to hold units. "
+            f"If it names the columns, pass {option('skip', places[start])}."
+        )
         body = body[1:]
     return Layout(dialect, places[start] + 1, tuple(top), body if len(top) == width else [])
 
@@ -180,8 +183,8 @@ def _table_start(rows: Sequence[Row], places: Sequence[int], width: int, numeric
         numbers, words = _numbers_and_words(row, numeric)
         if len(row) == width and (numbers > words or not numeric):
             return index if best is None or not numeric else best
-        after_gap = index > 0 and places[index] > places[index - 1] + 1
-        if _filled(row) > most or (after_gap and _filled(row) == most and words):
+        apart = index > 0 and (places[index] > places[index - 1] + 1 or rows[index - 1][0].startswith("#"))
+        if _filled(row) > most or (apart and _filled(row) == most and words):
             best, most = index, _filled(row)
     return best or 0
 
@@ -205,5 +208,5 @@ def _is_header(top: Row, body: Sequence[Row], numeric: Sequence[int]) -> bool:
 
 def _is_units(row: Row, numeric: Sequence[int]) -> bool:
     """Whether a row has words where the numbers should be, and little else."""
-    numbers, words = _numbers_and_words(row, numeric)
-    return not numbers and (words > 1 or words == _filled(row) == 1 < len(row))
+    words = _numbers_and_words(row, numeric)[1]
+    return not re.search("[0-9]", "".join(row)) and (words > 1 or words == _filled(row) == 1 < len(row))

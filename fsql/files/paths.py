@@ -15,9 +15,9 @@ from fsql_udfs.errors import FsqlError
 
 Format = Literal["delimited", "json", "parquet"]
 
-_SUFFIX = re.compile(r"\.(csv|tsv|parquet|pq|json|jsonl|ndjson)(\.(gz|zst|bz2))?$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(csv|tsv|parquet|pq|json|jsonl|ndjson)(\.(gz|gzip|zst|bz2))?$", re.IGNORECASE)
 _QUERY = re.compile(r"\s*(\(|--|/\*\s|(select|from|with|values|table|pivot|unpivot)[\s(*'\"])", re.IGNORECASE)
-_CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
+_CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 _UNREADABLE = re.compile(r"\.(xlsx?|xlsm|ods|zip|xz|7z|tar|tgz|feather|arrow|orc|avro|duckdb|db)$", re.I)
 
 

@@ -1,0 +1,96 @@
+"""The report: one HTML file that needs no network."""
+
+import os
+from collections import Counter
+from importlib import resources
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from fsql.audit import FLAGS
+from fsql.learn.options import whole
+from fsql.methods import registry
+from fsql.progress import Progress
+from fsql_udfs.errors import FsqlError
+
+if TYPE_CHECKING:
+    from fsql.client import Client
+
+_URGENT_FIRST = ("leak", "drift", "numbers_as_text", *FLAGS)
+_MOST_BARS = 100
+
+
+def write_report(
+    client: "Client",
+    source: Any,
+    target: str,
+    path: str | os.PathLike[str] = "report.html",
+    *,
+    method: str = "relevance",
+    top: int = 20,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Path:
+    """Write a report on a source, whole or not at all, and return its path.
+
+    Args:
+        method: what ranks the columns.
+        top: the most columns in a picture.
+        options: those of the audit, of the method and of the file reader.
+    """
+    from fsql.client import READ_OPTIONS
+    from fsql.report.panels import PANELS
+    from fsql.report.study import Study
+
+    path, top, progress = _checked(Path(path)), whole("top", top, 1, _MOST_BARS), progress or Progress()
+    if target is None:
+        raise FsqlError("A report needs a target: the column to predict.")
+    reading = {name: value for name in READ_OPTIONS if (value := options.pop(name, None)) is not None}
+    panels = []
+    with (
+        client.engine.open(source, progress, **reading) as table,
+        progress.bar("report", len(PANELS)) as step,
+    ):
+        study = Study(table, target, registry.find(method), options, progress)
+        for title, panel in PANELS.items():
+            try:
+                picture, caption = panel(study, top)
+                panels.append({"title": title, "caption": caption, "url": picture.as_url()})
+            except FsqlError as error:
+                panels.append({"title": title, "caption": f"Not drawn. {error}", "url": None})
+            step(1)
+    audited = {row["feature"]: row for row in study.audit.to_arrow().to_pylist()}
+    columns = [
+        audited[row["feature"]] | {"rank": row["rank"], "score": row["score"]}
+        for row in study.ranking.to_arrow().to_pylist()
+    ]
+    flagged = [column for column in columns if column.get("flags")]
+    flagged.sort(key=lambda column: min(map(_URGENT_FIRST.index, column["flags"])))
+    counts = Counter(flag for column in flagged for flag in column["flags"])
+    template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    page = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(template)
+    shown = {"audit": study.audit, "method": study.ranking.method, "time": study.time, "counts": counts}
+    _replace(path, page.render(shown, panels=panels, columns=columns, flagged=flagged))
+    return path
+
+
+def _checked(path: Path) -> Path:
+    """Refuse, before any work, a path that cannot be written or that may hold data."""
+    path = path.expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise FsqlError(f"The report's path must name an .html file, not {str(path)!r}.")
+    if not path.parent.is_dir():
+        raise FsqlError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it first.")
+    return path
+
+
+def _replace(path: Path, text: str) -> None:
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".fsql-") as folder:
+            draft = Path(folder, path.name)
+            draft.write_text(text, encoding="utf-8", errors="xmlcharrefreplace")
+            draft.replace(path)
+    except OSError as error:
+        raise FsqlError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,148 @@
+"""The label's rate in each level of a column."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from fsql.audit.sample import Column
+from fsql.learn.estimators import classifies
+from fsql.methods.base import Task
+from fsql.report.style import BLUE, GREY, INK, Picture, label, plain
+from fsql.rows import encode
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.kinds import as_numbers
+
+_MOST_ROWS = 200_000
+_MOST_LEVELS, _BINS = 12, 10
+_CLASS_COLOURS = (BLUE, "#d9822b", "#4c9f70", "#8e6bbf", "#c8504f", "#6bb7d6", "#b39b38", GREY)
+_FEW_ROWS = 20
+_ACROSS = 3
+
+
+@dataclass(frozen=True)
+class Rates:
+    """For each column and level: its name, its weight, and the mean of each of the label's series."""
+
+    series: list[str]  # the classes drawn, or none for the mean of a numeric label
+    overall: Floats
+    columns: dict[str, tuple[list[str], Floats, Floats]]
+    rows: int
+
+
+def label_rates(task: Task) -> Rates:
+    """Rates over all rows or, in a large table, over a plain random sample, which leaves them unbiased."""
+    available, _ = task.table.count(task.target)
+    names = [*task.features, task.label, *filter(None, [task.weight])]
+    rows = task.table.draw(list(dict.fromkeys(names)), task.target, min(1, _MOST_ROWS / available), task.seed)
+    weights = np.ones(rows.num_rows) if task.weight is None else as_numbers(rows[task.weight])
+    target = Column(task.label, task.table.columns[task.label], encode(rows[task.label]))
+    usable = (weights > 0) & np.isfinite(target.values)
+    rows, weights, target = rows.filter(usable), weights[usable], target.take(usable)
+    series, values = [], target.values[None]
+    if classifies(task):
+        classes, series = _commonest(target, rows[task.label], weights, len(_CLASS_COLOURS), in_order=True)
+        values = (classes == np.arange(len(series))[:, None]).astype(float)
+        if len(series) == 2:
+            series, values = series[1:], values[1:]
+    columns = {}
+    for name in task.features:
+        levels, spelt = _levels(Column.of(name, task.table.columns[name], rows[name]), rows[name], weights)
+        totals = np.bincount(levels, weights)
+        columns[name] = (
+            spelt,
+            totals,
+            np.array([np.bincount(levels, weights * row) for row in values]) / totals,
+        )
+    return Rates(series, values @ weights / (weights.sum() or 1), columns, rows.num_rows)
+
+
+def draw_rates(rates: Rates, width: float) -> Picture:
+    """A small bar chart for each column, all on one scale, with each level's rows at the right."""
+    names = list(rates.columns)
+    lines = [names[start : start + _ACROSS] for start in range(0, len(names), _ACROSS)]
+    tallest = [max(len(rates.columns[name][0]) for name in line) for line in lines]
+    stacked = len(rates.series) > 1
+    picture = Picture(sum(0.8 + 0.2 * levels for levels in tallest) + 0.3 * stacked, width)
+    grid = picture.add_gridspec(len(lines), _ACROSS, height_ratios=tallest, wspace=0.06, hspace=0.08)
+    everything = np.concatenate([means.sum(axis=0) for _, _, means in rates.columns.values()])
+    low, high = min(0, everything.min()), max(0, everything.max())
+    for place, name in enumerate(names):
+        axes = plain(picture.add_subplot(grid[place]), "x")
+        axes.set(xlim=(low, high if high > low else 1), ylim=(tallest[place // _ACROSS] - 0.4, -0.6))
+        axes.set_title(label(name, 28), loc="left", fontsize=10, fontweight="bold", color=INK)
+        _draw_column(axes, rates, *rates.columns[name])
+    if stacked:
+        keys, series = [Patch(color=c) for c in _CLASS_COLOURS], [label(name, 18) for name in rates.series]
+        picture.legend(
+            keys[: len(series)],
+            series,
+            loc="outside upper left",
+            ncols=len(series),
+            frameon=False,
+            fontsize=9,
+        )
+    return picture
+
+
+def _draw_column(axes: Axes, rates: Rates, levels: list[str], totals: Floats, means: Floats) -> None:
+    places = range(len(levels))
+    for share, start, colour in zip(means, np.cumsum(means, axis=0) - means, _CLASS_COLOURS, strict=False):
+        bars = axes.barh(places, share, 0.72, start, color=colour)
+        for place in np.flatnonzero(totals < _FEW_ROWS):
+            bars[place].set_alpha(0.35)
+    if len(means) == 1:
+        axes.axvline(rates.overall[0], color=INK, linewidth=1, linestyle="--")
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    if rates.series:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_yticks(places, [label(level, 24) for level in levels])
+    axes.tick_params(labelsize=8)
+    beside = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points", "xytext": (4, 0)}
+    for place, total in enumerate(totals):
+        axes.annotate(
+            _spelt(round(total, 1)), (1, place), va="center", fontsize=7.5, color="#7b8594", **beside
+        )
+
+
+def _levels(column: Column, stored: pa.ChunkedArray, weights: Floats) -> tuple[Ints, list[str]]:
+    """The level of each row, from 0, and each level's name."""
+    if not column.kind.ordered or column.distinct <= _MOST_LEVELS:
+        return _commonest(column, stored, weights, _MOST_LEVELS + 1, column.kind.ordered)
+    bins = np.unique(column.bins(_BINS, weights), return_inverse=True)[1]
+    in_order = np.argsort(column.values)
+    starts = np.unique(bins[in_order], return_index=True)[1]
+    names = []
+    for first, last in zip(in_order[starts], in_order[np.append(starts[1:], len(bins)) - 1], strict=True):
+        ends = (_spelt(stored[int(row)].as_py() if column.present[row] else None) for row in (first, last))
+        names.append(" to ".join(dict.fromkeys(ends)))
+    return bins, names
+
+
+def _commonest(
+    column: Column, stored: pa.ChunkedArray, weights: Floats, most: int, in_order: bool
+) -> tuple[Ints, list[str]]:
+    """A level for each of the commonest values, and one for all others."""
+    totals = np.bincount(column.codes, weights)
+    shown = by_weight = np.argsort(-totals, kind="stable")
+    if len(by_weight) > most:
+        shown = by_weight[: np.clip(np.sum(totals >= _FEW_ROWS), 3, most - 1)]
+    shown = np.sort(shown) if in_order else shown
+    levels = np.full(len(by_weight), len(shown))
+    levels[shown] = np.arange(len(shown))
+    examples = np.unique(column.codes, return_index=True)[1][shown]
+    names = [_spelt(stored[int(row)].as_py() if column.present[row] else None) for row in examples]
+    others = len(by_weight) - len(shown)
+    return levels[column.codes], names + [f"({others:,} others)"] * bool(others)
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "(missing)" if value is None else str(value)[:10] if hasattr(value, "year") else str(value)

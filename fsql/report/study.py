@@ -1,0 +1,144 @@
+"""The runs behind a report, all on one opened table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fsql.audit import AUDIT
+from fsql.engines.base import Table
+from fsql.engines.memory import MemoryTable
+from fsql.learn.encoding import Encoder
+from fsql.learn.estimators import Model, choose_model, choose_scorer, labels
+from fsql.learn.folds import make_folds
+from fsql.methods import registry
+from fsql.methods.base import Method, Task
+from fsql.progress import Progress
+from fsql.request import Request
+from fsql.result import Result
+from fsql.rows import Rows, load_rows
+from fsql_udfs.errors import FsqlError, choose
+
+_SHARED = ("features", "exclude", "weight", "seed")
+_SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 1_000, 2_000_000
+_LARGEST_SUBSET = 15
+
+
+@dataclass
+class Curve:
+    """Held-out scores by subset size."""
+
+    subsets: dict[int, dict[str, Any]]
+    scoring: str
+    model: str
+
+
+class Study:
+    """An audit and a ranking; then, when asked, models on a sample of the columns worth keeping."""
+
+    def __init__(
+        self, table: Table, target: str, method: Method, options: Mapping[str, Any], progress: Progress
+    ) -> None:
+        """Each option goes to whichever of the audit and the method takes it."""
+        options = {name: value for name, value in options.items() if value is not None}
+        if "by" in options:
+            raise FsqlError("A report covers one table. In place of by=, give a query for one segment.")
+        self.time, self.groups = (
+            choose(f"{role} column", options.pop(role), table.columns) if role in options else None
+            for role in ("time", "groups")
+        )
+        shared = {name: options.pop(name) for name in _SHARED if name in options}
+        takes = method.options()
+        for_audit = {name: options[name] for name in AUDIT.options() if name in options}
+        own = {name: value for name, value in options.items() if name in takes or name not in for_audit}
+        own |= {role: name for role, name in (("time", self.time), ("groups", self.groups)) if role in takes}
+        audit = Request.of(AUDIT, table, target, shared | for_audit | {"time": self.time}, progress)
+        columns = {"features": [name for name in audit.columns if name != self.groups]}
+        audit = Request.of(AUDIT, table, target, shared | for_audit | columns | {"time": self.time}, progress)
+        ranking = Request.of(method, table, target, shared | own | columns, progress)
+        self.task, self.method = audit.task, method
+        self.audit, self.ranking = _answer(audit), _answer(ranking)
+        self.flags = {row.feature: row.extra.get("flags") or [] for row in self.audit.ranking}
+
+    def best(self, count: int, without: Sequence[str] = ("constant", "id")) -> tuple[str, ...]:
+        """The highest-ranked columns that can be drawn."""
+        scorable = set(self.task.features)
+        names = (row.feature for row in self.ranking.ranking if row.feature in scorable)
+        return tuple(name for name in names if set(without).isdisjoint(self.flags[name]))[:count]
+
+    @cached_property
+    def kept(self) -> Task:
+        """The task, less the columns that the audit drops."""
+        selected = set(self.audit.selected)
+        if not selected:
+            raise FsqlError("The audit keeps no column.")
+        return replace(self.task, features=tuple(name for name in self.task.features if name in selected))
+
+    @cached_property
+    def sample(self) -> Rows:
+        """Rows for the models."""
+        size = max(_FEWEST_SAMPLE_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.kept.features)))
+        return load_rows(self.kept, size, also=[name for name in (self.time, self.groups) if name])
+
+    def on_sample(self, name: str, table: Table | None = None, **options: Any) -> Result:
+        """A method's result for the kept columns, on the sample or on some of its rows."""
+        method, task = registry.find(name), self.kept
+        given = {"features": task.features, "weight": task.weight, "seed": task.seed, **options}
+        if name == "stability":
+            given["groups"] = self.groups
+        return _answer(
+            Request.of(method, table or MemoryTable(self.sample.arrow), task.target, given, Progress())
+        )
+
+    def curve(self) -> Curve:
+        """How a linear model does on the first columns in mRMR's order.
+
+        The order is chosen anew on each fold's training rows. Chosen once on all rows, it would make
+        noise look predictive in a wide table.
+        """
+        rows = self.sample
+        task = replace(self.kept, table=MemoryTable(rows.arrow))
+        model = choose_model(task)
+        y = labels(task, rows, model.classification)
+        scoring = "r2" if not model.classification else "roc_auc" if y.max() == 1 else "accuracy"
+        folds = make_folds(rows, 5, self.groups, self.time, stratify=model.classification, seed=task.seed)
+        largest = min(_LARGEST_SUBSET, len(task.features))
+        by_fold = [
+            self._fold_scores(model, scoring, y, train, test, largest)
+            for train, test in folds
+            if len(np.unique(y[train])) > 1 and len(np.unique(y[test])) > 1
+        ]
+        if len(by_fold) < 2:
+            raise FsqlError("There are too few rows of each label to cross-validate.")
+        subsets = {
+            size: {"score": float(np.mean(scores)), "cv_scores": list(scores)}
+            for size, scores in enumerate(zip(*by_fold, strict=True), 1)
+        }
+        return Curve(subsets, scoring, "logistic regression" if model.classification else "ridge regression")
+
+    def _fold_scores(
+        self, model: Model, scoring: str, y: Any, train: Any, test: Any, largest: int
+    ) -> list[float]:
+        rows = self.sample
+        order = self.on_sample("mrmr", MemoryTable(rows.arrow.take(train)), k=largest).ranking[:largest]
+        places = [rows.features.index(row.feature) for row in order]
+        names = tuple(row.feature for row in order)
+        chosen = replace(rows, features=names, x=rows.x[:, places], categorical=rows.categorical[places])
+        encoder = Encoder.fit(chosen, train, standardise=True)
+        x_train, x_test = encoder.transform(chosen.x, train), encoder.transform(chosen.x, test)
+        w_train, w_test = (None if rows.weights is None else rows.weights[part] for part in (train, test))
+        score = choose_scorer(scoring, model.classification)
+        scores = []
+        for size in range(1, largest + 1):
+            columns = encoder.columns_of(range(size))
+            fitted = model.fit(x_train[:, columns], y[train], w_train)
+            scores.append(score(fitted, x_test[:, columns], y[test], w_test))
+        return scores
+
+
+def _answer(request: Request) -> Result:
+    result = request.answer(False)
+    assert isinstance(result, Result)
+    return result
