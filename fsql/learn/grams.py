@@ -7,6 +7,7 @@ Past it they come from one scan of every row, in flat memory.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import accumulate
 from operator import add
 from typing import Any
 
@@ -22,15 +23,13 @@ from fsql.rows import Rows, load_rows
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.gram import MOST_CELLS, Gram, Term
+from fsql_udfs.gram import TooWideError as TooWideError
 from fsql_udfs.kinds import as_numbers
 from fsql_udfs.parts import AtRandom, ByHash, ByRange, ByValue, Parts
 
 MAX_ROWS = 100_000
+_LABEL_BINS = 10
 _PREVIEW_ROWS = 100_000  # the sample that finds a scan's common levels and its cuts in time
-
-
-class TooWideError(FsqlError):
-    """The moments would take more memory than they may; a caller that has the rows can work from those."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,7 @@ class ClassGrams:
 
     classes: list[Moments]
     source: Ints
+    spans: Floats  # each column's greatest value less its least; 1 for a 0/1 column
     usage: Usage
 
 
@@ -108,10 +108,7 @@ def row_grams(rows: Rows, targets: Floats, folds: Sequence[Fold]) -> FoldGrams:
     def moments(encoder: Encoder | None, at: Ints) -> Moments:
         width = len(rows.features) if encoder is None else len(encoder.source)
         if (width + targets.shape[1]) ** 2 * (2 * len(folds) + 1) > MOST_CELLS:
-            raise TooWideError(
-                f"{width:,} encoded columns in {len(folds):,} folds are too many for cross-product matrices; "
-                "narrow them with features= or a one-column method first."
-            )
+            raise TooWideError.of(width, len(folds))
         matrix = np.empty((width + targets.shape[1], len(at)))
         if encoder is None:
             np.take(rows.x.T, at, axis=1, out=matrix[:width], mode="wrap")
@@ -124,9 +121,9 @@ def row_grams(rows: Rows, targets: Floats, folds: Sequence[Fold]) -> FoldGrams:
     if plain and _leaves_one_part_out(folds, len(targets)):
         source = np.arange(len(rows.features))
         tests = [moments(None, test) for _, test in folds]
-        splits = [
-            Split(reduce(add, tests[:at] + tests[at + 1 :]), one, source) for at, one in enumerate(tests)
-        ]
+        before, after = list(accumulate(tests[:-1])), list(accumulate(tests[:0:-1]))[::-1]
+        trains = [after[0], *map(add, before, after[1:]), before[-1]]
+        splits = [Split(train, test, source) for train, test in zip(trains, tests, strict=True)]
         return FoldGrams(splits, splits[0].train + tests[0], source, Usage.of(rows))
     splits = []
     for train, test in folds:
@@ -180,24 +177,28 @@ def scan_folds(task: Task, cv: Any, groups: str | None, time: str | None) -> Fol
     return FoldGrams(splits, encoder.moments(total, total), source, Usage(gram.rows, gram.skipped))
 
 
-def class_grams(task: Task) -> ClassGrams:
-    """The moments of the features in each class of the label, from every row."""
-    gram = _scan(task, _preview(task, None), ByValue(task.label))
+def class_grams(task: Task, classification: bool = True) -> ClassGrams:
+    """The moments of the features in each class, from every row. Other labels are cut into ten bins."""
+    preview = _preview(task, None if classification else task.label)
+    parts: Parts = ByValue(task.label)
+    if preview is not None and not classification:
+        parts = ByRange(task.label, _cuts(as_numbers(preview.arrow[task.label]), _LABEL_BINS - 1))
+    gram = _scan(task, preview, parts)
     if len(gram.sums) < 2:
         raise FsqlError(f"The label {task.label!r} must have at least two classes.")
     keys: list[Any] = list(gram.sums)
     sums = [gram.sums[key] for key in sorted(keys)]
     encoder, total = SumsEncoder(gram, task.features), reduce(add, sums)
     classes = [encoder.moments(one, total) for one in sums]
-    return ClassGrams(classes, encoder.source, Usage(gram.rows, gram.skipped))
+    return ClassGrams(classes, encoder.source, encoder.spans(total), Usage(gram.rows, gram.skipped))
 
 
-def _preview(task: Task, time: str | None) -> Rows | None:
-    """A sample of the category columns and the time, if there are any."""
+def _preview(task: Task, cut: str | None) -> Rows | None:
+    """A sample of the category columns and of a column to be cut, if there are any."""
     categories = tuple(name for name in task.features if not task.table.columns[name].ordered)
-    if not categories and time is None:
+    if not categories and cut is None:
         return None
-    return load_rows(replace(task, features=categories), _PREVIEW_ROWS, [time] if time else [])
+    return load_rows(replace(task, features=categories), _PREVIEW_ROWS, [cut] if cut else [])
 
 
 def _scan(task: Task, preview: Rows | None, parts: Parts, *also: str) -> Gram:
@@ -228,4 +229,4 @@ def _leaves_one_part_out(folds: Sequence[Fold], size: int) -> bool:
         together = np.concatenate(sides)
         return len(together) == size and bool(np.bincount(together, minlength=size).all())
 
-    return bool(folds) and covers(*(test for _, test in folds)) and all(covers(*fold) for fold in folds)
+    return len(folds) > 1 and covers(*(test for _, test in folds)) and all(covers(*fold) for fold in folds)

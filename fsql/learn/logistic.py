@@ -83,7 +83,7 @@ def _newton(x: Floats, columns: Ints, y: Ints, weights: Floats, penalty: Floats,
 
 @jit(fastmath=_FAST)
 def _descend(hessian: Floats, gradient: Floats, step: Floats) -> float:
-    """Solve hessian @ step = -gradient in the lower triangle, skipping dependent directions; give the fall."""
+    """Solve hessian @ step = -gradient in place, skipping dependent directions; give the fall."""
     size = len(step)
     fall = 0.0
     for i in range(size):

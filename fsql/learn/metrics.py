@@ -36,16 +36,10 @@ def of_margins(name: str, classes: int | None, probabilities: bool) -> Metric | 
     if (metric := of_predictions(name, classes)) is not None:
         return lambda margins, y, weights: metric(_predict(margins, classes), y, weights)
     if classes == 2 and name in ("roc_auc", "average_precision"):
-        return lambda margins, y, weights: _ranked(margins[:, 0], y == 1, weights)[name != "roc_auc"]
+        return lambda margins, y, weights: _ranked(margins[:, 0], y == 1, weights)[int(name != "roc_auc")]
     if probabilities and name in ("roc_auc", "roc_auc_ovr"):
         return _mean_auc
     return _log_loss if probabilities and name == "neg_log_loss" else None
-
-
-def r2(errors: Floats, spread: float | Floats) -> Floats:
-    """R2 from squared errors and the label's own. A label that never varies gives 1 if it is met, else 0."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(np.equal(spread, 0), errors == 0, 1 - errors / spread)
 
 
 def _predict(margins: Floats, classes: int | None) -> Array:
@@ -59,8 +53,11 @@ def _mean(values: Array, weights: Floats | None) -> Floats:
 
 
 def _r2(predicted: Floats, y: Floats, weights: Floats | None) -> Floats:
-    spread = _mean((y - _mean(y, weights)) ** 2, weights) if y.min() < y.max() else 0.0
-    return r2(_mean((predicted - y) ** 2, weights), spread) * (np.nan if len(y) < 2 else 1)
+    """Undefined for one row. A label that never varies gives 1 if it is met, and else 0."""
+    errors = _mean((predicted - y) ** 2, weights)
+    if y.min() == y.max():
+        return (errors == 0) * (np.nan if len(y) < 2 else 1.0)
+    return 1 - errors / _mean((y - _mean(y, weights)) ** 2, weights)
 
 
 _OF_NUMBERS: dict[str, Metric] = {

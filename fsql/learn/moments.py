@@ -65,6 +65,13 @@ class SumsEncoder:
             if term.kind == "missing"
         ]
 
+    def spans(self, sums: Sums) -> Floats:
+        """The range of each column in some rows; 1 for a 0/1 column."""
+        spans = np.ones(len(sums.products))
+        with np.errstate(over="ignore"):
+            spans[self._values] = sums.high - sums.low
+        return spans[self._terms]
+
     def moments(self, sums: Sums, train: Sums) -> Moments:
         """The moments of some rows, whose missing numbers take the mean of the rows in `train`."""
         products, totals = sums.products.copy(), train.products[0]

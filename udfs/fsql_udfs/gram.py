@@ -24,6 +24,18 @@ _BLOCK_CELLS = 2_000_000
 _ROWS_FOR_SHIFT = 101
 
 
+class TooWideError(FsqlError):
+    """Cross-products would take too much memory. A caller may work from a sample of rows instead."""
+
+    @classmethod
+    def of(cls, columns: int, parts: int) -> Self:
+        """The error for this many encoded columns and parts."""
+        return cls(
+            f"{columns:,} encoded columns in {parts:,} folds or classes are too many for cross-product "
+            "matrices; narrow them with features= or a one-column method first."
+        )
+
+
 class Term(NamedTuple):
     """One entry of a row's vector.
 
@@ -85,6 +97,8 @@ class Gram:
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""
+        if len(self.terms) ** 2 > MOST_CELLS:
+            raise TooWideError.of(len(self.terms), 1)
         step = max(1024, _BLOCK_CELLS // len(self.terms))
         for start in range(0, batch.num_rows, step):
             self._add_block(batch.slice(start, step))
@@ -195,7 +209,4 @@ class Gram:
                 "too many to be classes or folds; merge some."
             )
         if len(self.sums) * sums.products.size > MOST_CELLS:
-            raise FsqlError(
-                f"{len(self.terms):,} encoded columns in {len(self.sums):,} folds or classes are too many "
-                "for cross-product matrices; narrow them with features= or a one-column method first."
-            )
+            raise TooWideError.of(len(self.terms), len(self.sums))

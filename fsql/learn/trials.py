@@ -1,0 +1,106 @@
+"""Rows, labels, folds and a score: what it takes to cross-validate an estimator."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from fsql.learn import metrics
+from fsql.learn.estimators import Model, choose_scorer, labels, scoring_name
+from fsql.learn.folds import Fold, make_folds
+from fsql.methods.base import Task
+from fsql.rows import Rows
+from fsql_udfs.arrays import Array, Floats, Ints
+from fsql_udfs.errors import FsqlError
+
+Sample = tuple[Floats, Array, Floats | None]  # matrix, labels, weights
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Fits a model on some rows and scores it on others. It holds no rows, so it travels light."""
+
+    model: Model
+    scoring: Any  # scikit-learn's name for a scorer, or a function
+    classes: int | None  # None for regression
+
+    @property
+    def name(self) -> str:
+        """The name of the score."""
+        return str(getattr(self.scoring, "__name__", self.scoring))
+
+    def __call__(self, train: Sample, test: Sample) -> float:
+        """The score of a fresh fit."""
+        return self.score(self._prepared.fit(*train), test)
+
+    def score(self, fitted: Any, test: Sample) -> float:
+        """The score of a fitted estimator."""
+        metric = metrics.of_predictions(self.scoring, self.classes) if isinstance(self.scoring, str) else None
+        if metric is None:
+            return choose_scorer(self.scoring, self.classes is not None, self.classes or 2)(fitted, *test)
+        try:
+            return float(metric(np.reshape(fitted.predict(test[0]), (1, -1)), *test[1:])[0])
+        except (AttributeError, ValueError) as error:
+            raise FsqlError(f"The estimator {type(fitted).__name__} could not predict: {error}") from error
+
+    @cached_property
+    def _prepared(self) -> Model:
+        return _Prepared(self.model.build(), self.model.classification)
+
+
+class _Prepared(Model):
+    """A model that has been built once, and is copied from then on."""
+
+    def build(self) -> Any:
+        return deepcopy(self.given)
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Rows in memory, with their labels and folds."""
+
+    rows: Rows
+    y: Array
+    folds: list[Fold]
+    trial: Trial
+
+    @classmethod
+    def of(
+        cls, task: Task, rows: Rows, model: Model, scoring: Any, cv: Any, groups: str | None, time: str | None
+    ) -> Self:
+        """Split the rows; `cv=0` trains and tests on them all. Folds that train on one class are dropped."""
+        y = labels(task, rows, model.classification)
+        if on_training_rows(cv, groups, time):
+            folds = [(np.arange(len(y)),) * 2]
+        else:
+            folds = make_folds(rows, cv, groups, time, stratify=model.classification, seed=task.seed)
+        classes = int(y.max()) + 1 if model.classification else None
+        folds = [(train, test) for train, test in folds if classes is None or np.ptp(y[train])]
+        if not folds:
+            raise FsqlError(f"No fold trains on two classes of {task.label!r}; use more rows or other folds.")
+        if scoring is None and _suits_auc(model, classes) and any(np.ptp(y[test]) for _, test in folds):
+            scoring = "roc_auc"
+        if scoring is None or isinstance(scoring, str):
+            scoring = scoring_name(scoring, model.classification)
+        return cls(rows, y, folds, Trial(model, scoring, classes))
+
+    def sample(self, matrix: Floats, at: Ints) -> Sample:
+        """The matrix of the rows at `at`, with their labels and weights."""
+        return matrix, self.y[at], None if self.rows.weights is None else self.rows.weights[at]
+
+
+def on_training_rows(cv: Any, groups: str | None, time: str | None) -> bool:
+    """Whether `cv` asks for scores on the rows that were trained on."""
+    if not (isinstance(cv, int) and cv == 0):
+        return False
+    if groups or time:
+        raise FsqlError("cv=0 scores on the training rows, so it cannot keep groups or times apart.")
+    return True
+
+
+def _suits_auc(model: Model, classes: int | None) -> bool:
+    """Named classifiers default to AUC: on a rare class, accuracy is the same for every subset."""
+    named = isinstance(model.given, str)
+    return named and classes is not None and (classes == 2 or model.given in ("logistic", "linear"))

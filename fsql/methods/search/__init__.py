@@ -1,0 +1,21 @@
+"""Subset search. A strategy knows only the scores of subsets, and an objective nothing of strategies."""
+
+from fsql.methods.base import Method
+
+METHODS = tuple(
+    Method(name, "subset search", summary, f"fsql.methods.search.run:{name}", "gram")
+    for name, summary in (
+        ("sfs", "Forward selection: add the best column, again and again"),
+        ("sbs", "Backward selection: drop the column that is missed least, again and again"),
+        ("sffs", "Floating forward selection: after each addition, drop columns while that sets a record"),
+        ("sbfs", "Floating backward selection: after each drop, add columns while that sets a record"),
+        ("plus_l_minus_r", "Add some columns and drop some, in turn"),
+        ("bidirectional", "Forward and backward selection that must agree, until they meet"),
+        ("exhaustive", "Every subset"),
+        ("branch_and_bound", "The best subset for a monotone criterion, without trying them all"),
+        ("beam", "Forward selection that keeps several subsets of each size"),
+        ("random_restarts", "Hill climbing from several random subsets"),
+        ("annealing", "Simulated annealing"),
+        ("genetic", "A genetic algorithm"),
+    )
+)

@@ -1,0 +1,107 @@
+"""Cross-validating a linear model on rows in memory, without calling the estimator."""
+
+import numpy as np
+
+from fsql.learn.linear_form import LinearForm
+from fsql.learn.logistic import fit_logistic
+from fsql.learn.metrics import Metric, of_predictions
+from fsql.learn.moments import Moments
+from fsql.learn.trials import Folded, Sample
+from fsql.methods.search.from_rows import RowsObjective
+from fsql.methods.search.objective import column_masks, mean_scores
+from fsql_udfs.arrays import Bools, Floats, Ints
+from fsql_udfs.jit import jit
+from fsql_udfs.threads import cores, parallel_map
+
+_CELLS_AT_ONCE = 4_000_000
+_WORTH_THREADS = 50_000  # rows times subsets
+
+
+class MarginObjective(RowsObjective):
+    """Least squares is solved for a whole batch at once. A logistic fit starts from the last batch's best."""
+
+    def __init__(self, data: Folded, form: LinearForm, metric: Metric) -> None:
+        super().__init__(data, form.standardise, centre=True)
+        self._form, self._metric, self._classes = form, metric, data.trial.classes
+        self.path = "newton" if form.logistic else "least_squares"
+        self.rounds = self._classes is None or of_predictions(self.name, self._classes) is None
+        self.batch = int(np.clip(_CELLS_AT_ONCE * 2 // (len(data.y) * (self._classes or 1)), 1, 64))
+        self._present = [
+            np.unique(data.y[train]) if self._classes else np.zeros(1) for train, _ in data.folds
+        ]
+        self._starts = [np.zeros((_outputs(len(some)), len(self.source) + 1)) for some in self._present]
+
+    def __call__(self, subsets: Ints) -> Floats:
+        columns, masks = column_masks(subsets, self.source)
+        threads = len(self.data.y) * len(subsets) >= _WORTH_THREADS
+        pieces = min(len(subsets), cores()) if threads and self._form.logistic else 1
+        work = [(fold, some) for fold in range(len(self._starts)) for some in np.array_split(masks, pieces)]
+
+        def run(piece: tuple[int, Bools]) -> tuple[Floats, Floats]:
+            return self._fit_and_score(piece[0], columns, piece[1])
+
+        scores, fits = zip(*(parallel_map(run, work) if threads else map(run, work)), strict=True)
+        folds = np.concatenate(scores).reshape(-1, len(subsets)).T.copy()
+        best = int(mean_scores(folds).argmax())
+        for fold, start in enumerate(self._starts):
+            start[:] = 0
+            start[:, np.append(columns, -1)] = np.nan_to_num(
+                np.concatenate(fits[fold * pieces :][:pieces])[best]
+            )
+        return folds
+
+    def _fit_and_score(self, fold: int, columns: Ints, masks: Bools) -> tuple[Floats, Floats]:
+        """Scores, and coefficients as subsets by outputs by columns, with the intercept last."""
+        (x, y, weights), test, places = self.matrices(fold, columns)
+        present = self._present[fold]
+        if self._classes and len(present) < self._classes:
+            y = np.searchsorted(present, y)
+        if self._form.balanced:
+            totals = np.bincount(y, weights)
+            weights = (totals.mean() / totals)[y] * (1 if weights is None else weights)
+        if self._form.logistic:
+            start = self._starts[fold][:, np.append(columns, -1)]
+            fits = np.zeros((len(masks), *start.shape))
+            weights = np.ones(len(y)) if weights is None else weights
+            for fit, mask, held in zip(fits, masks, np.column_stack([masks, masks.any(axis=1)]), strict=True):
+                fit[:, held] = fit_logistic(x, y, weights, self._form.l2, places[mask], start[:, held])
+        else:
+            fits = self._least_squares((x.T[places].T, y, weights), len(present), masks)
+        margins = np.empty((*fits.shape[:2], len(test[1])))
+        _predict(np.ascontiguousarray(test[0].T), places, np.ascontiguousarray(fits), margins)
+        if self._classes and len(present) < self._classes:
+            known = margins if len(present) > 2 else np.concatenate([np.zeros_like(margins), margins], axis=1)
+            margins = np.full((len(masks), self._classes, len(test[1])), -np.inf)
+            margins[:, present] = known
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self._metric(margins, *test[1:])
+        return np.where(np.isfinite(fits).all(axis=(1, 2)), scores, np.nan), fits
+
+    def _least_squares(self, train: Sample, classes: int, masks: Bools) -> Floats:
+        """Classes are regressed on as 1 and -1, like `RidgeClassifier`."""
+        x, y, weights = train
+        targets = y[None] if classes == 1 else 2.0 * (y == np.arange(classes)[-_outputs(classes) :, None]) - 1
+        width = x.shape[1]
+        moments = Moments.of(np.vstack([x.T, targets]).T, weights)
+        top = np.nan_to_num(moments.scatter[None, :width], posinf=0, neginf=0)
+        slopes = self._form.solve(top[..., :width], top[..., width:], np.array([moments.weight]), masks)[0]
+        intercepts = moments.mean[width:] - moments.mean[:width] @ slopes
+        return np.concatenate([slopes, intercepts[:, None]], axis=1).swapaxes(1, 2)
+
+
+def _outputs(classes: int) -> int:
+    return 1 if classes <= 2 else classes
+
+
+@jit()
+def _predict(x: Floats, places: Ints, fits: Floats, margins: Floats) -> None:
+    """Equal rows get exactly equal margins, as AUC needs; a matrix product does not promise that."""
+    for model in range(fits.shape[0]):
+        for output in range(fits.shape[1]):
+            margin = margins[model, output]
+            margin[:] = fits[model, output, -1]
+            for at in range(len(places)):
+                factor, column = fits[model, output, at], x[places[at]]
+                if factor != 0:
+                    for row in range(len(margin)):
+                        margin[row] += factor * column[row]

@@ -1,0 +1,149 @@
+"""Cross-validating any estimator on rows in memory."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pickle import PicklingError
+from time import monotonic
+
+import numpy as np
+
+from fsql.learn.encoding import Encoder, common_levels, varies
+from fsql.learn.grams import Usage
+from fsql.learn.trials import Folded, Sample, Trial
+from fsql.methods.search.objective import (
+    CONSTANT,
+    NO_REPEATS,
+    Objective,
+    column_masks,
+    mean_scores,
+    score_unit,
+)
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.threads import parallel_map
+
+_CELLS_KEPT = 60_000_000  # past this, folds are encoded anew for each batch
+_SECONDS_ALONE = 1.5  # worker processes take a while to start, so a short search does without
+
+
+class RowsObjective(Objective):
+    """What the objectives that hold rows share: each fold's matrices, encoded as its training rows say."""
+
+    cross_validated = True
+
+    def __init__(self, data: Folded, standardise: bool, centre: bool = False) -> None:
+        rows = data.rows
+        self.data, self.name, self.usage = data, data.trial.name, Usage.of(rows)
+        self.unit = 1.0 if data.trial.classes else score_unit(self.name, float(data.y.var()))
+        self.unusable = {
+            int(at): NO_REPEATS if rows.categorical[at] else CONSTANT
+            for at, varying in enumerate(varies(rows.x))
+            if not varying or (rows.categorical[at] and common_levels(rows.x[:, at], rows.weights) == [-1])
+        }
+
+        def fit(train: Ints) -> Encoder:
+            encoder = Encoder.fit(rows, train, standardise)
+            if centre and not standardise:
+                means = np.where(np.isinf(encoder.level), encoder.mean[encoder.source], 0)
+                return replace(encoder, centre=means, scale=np.ones(len(means)))
+            return encoder
+
+        self._encoders = parallel_map(fit, [train for train, _ in data.folds])
+        self.source = self._encoders[0].source
+        self._kept: list[tuple[Sample, Sample]] = []
+        if len(data.folds) * len(rows.x) * len(self.source) <= _CELLS_KEPT:
+            self._kept = parallel_map(
+                lambda at: self._encode(at, self._encoders[at], rows.x), range(len(data.folds))
+            )
+
+    def matrices(self, fold: int, columns: Ints) -> tuple[Sample, Sample, Ints]:
+        """A fold's training and test rows, and where their matrices hold `columns`."""
+        if self._kept:
+            return *self._kept[fold], columns
+        whole = self._encoders[fold]
+        features, source = np.unique(self.source[columns], return_inverse=True)
+        scaling = [None if part is None else part[columns] for part in (whole.centre, whole.scale)]
+        encoder = Encoder(source, whole.level[columns], whole.mean[features], *scaling)
+        return *self._encode(fold, encoder, self.data.rows.x.T[features].T), np.arange(len(columns))
+
+    def _encode(self, fold: int, encoder: Encoder, x: Floats) -> tuple[Sample, Sample]:
+        train, test = (self.data.sample(encoder.transform(x, at), at) for at in self.data.folds[fold])
+        return train, test
+
+
+class EstimatorObjective(RowsObjective):
+    """Fits the estimator itself: here at first, and in `jobs` processes once the search proves long."""
+
+    path = "estimator"
+    rounds = False
+
+    def __init__(self, data: Folded, jobs: int, budgeted: bool) -> None:
+        super().__init__(data, data.trial.model.standardise)
+        self._jobs, self._spent, self._checked = jobs, 0.0, False
+        self.batch = jobs if budgeted else 32 * jobs
+
+    def __call__(self, subsets: Ints) -> Floats:
+        fits = self._fits(subsets)
+        wanted = len(subsets) * len(self.data.folds)
+        scores: list[float] = []
+        while len(scores) < wanted and (self._jobs == 1 or self._spent < _SECONDS_ALONE):
+            started = monotonic()
+            scores.append(_run(self.data.trial, *next(fits), self._checked))
+            self._spent += (monotonic() - started) * self._checked  # the first fit also pays for imports
+            self._checked = True
+        if len(scores) < wanted:
+            from joblib import Parallel, delayed
+
+            try:
+                pool = Parallel(self._jobs, max_nbytes=None)
+                scores += pool(delayed(_run)(self.data.trial, *fit, True) for fit in fits)
+            except PicklingError:
+                self._jobs = 1
+                return self(subsets)
+        return np.reshape(scores, (-1, len(subsets))).T.copy()
+
+    def _fits(self, subsets: Ints) -> Iterator[tuple[Sample, Sample]]:
+        columns, masks = column_masks(subsets, self.source)
+        for fold in range(len(self.data.folds)):
+            train, test, places = self.matrices(fold, columns)
+            for mask in masks:
+                yield (train[0][:, places[mask]], *train[1:]), (test[0][:, places[mask]], *test[1:])
+
+
+class Confirmed(Objective):
+    """An exact solver's scores, except that contenders for the best of their size get the estimator's own.
+
+    An iterative estimator stops short of its optimum, which on few rows can change the order of subsets. A
+    subset contends if it is within twice the largest disagreement so far, plus about one row's worth.
+    """
+
+    cross_validated = True
+    rounds = False
+
+    def __init__(self, quick: Objective, own: Objective, counts_rows: bool) -> None:
+        self._quick, self._own = quick, own
+        self.name, self.path, self.usage, self.unit = own.name, quick.path, own.usage, own.unit
+        self.unusable, self.batch = {**own.unusable, **quick.unusable}, min(quick.batch, 256)
+        self._doubt = (1.5 if counts_rows else 0.2) / own.usage.rows
+        self._disagreement = 0.0
+        self._best: dict[int, float] = {}
+
+    def __call__(self, subsets: Ints) -> Floats:
+        folds = self._quick(subsets)
+        guesses = mean_scores(folds)
+        for at in np.argsort(-guesses, kind="stable").tolist():
+            best = self._best.get(subsets.shape[1], -np.inf)
+            if guesses[at] < best - 2 * self._disagreement - self._doubt * abs(best):
+                break
+            folds[at] = self._own(subsets[at : at + 1])
+            score = float(mean_scores(folds[at : at + 1])[0])
+            self._disagreement = max(self._disagreement, abs(score - float(guesses[at])))
+            self._best[subsets.shape[1]] = max(best, score)
+        return folds
+
+
+def _run(trial: Trial, train: Sample, test: Sample, checked: bool) -> float:
+    """One fit. Matrices are finite, and parameters need checking only once."""
+    from sklearn import config_context
+
+    with config_context(assume_finite=checked, skip_parameter_validation=checked):
+        return trial(train, test)

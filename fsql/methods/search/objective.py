@@ -1,0 +1,106 @@
+"""What a search maximises."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fsql.learn.grams import Usage
+from fsql.methods.base import Task
+from fsql_udfs.arrays import Bools, Floats, Ints
+from fsql_udfs.errors import FsqlError
+
+CONSTANT = "constant"
+NO_REPEATS = "constant, or no value repeats"
+_ROUNDING = 1e-11
+
+
+class Objective(ABC):
+    """Scores subsets of a task's features. Larger is better."""
+
+    name: str  # of the score or criterion
+    path: str  # how it is computed
+    usage: Usage
+    unusable: Mapping[int, str] = {}  # the features that are not worth trying, and why
+    batch = 1  # how many subsets it likes to get at a time
+    cross_validated = False
+    monotone = False  # whether adding a feature never lowers the score
+    rounds = True  # whether equal subsets may differ by rounding
+    unit = 0.0  # rounding errors are in proportion to this, where scores are smaller
+
+    @abstractmethod
+    def __call__(self, subsets: Ints) -> Floats:
+        """Subsets by folds, NaN where undefined. Each subset is a row of ascending feature positions."""
+
+    def slack(self, score: float) -> float:
+        """How far from `score` another may be through rounding alone."""
+        return _ROUNDING * max(abs(score), self.unit) if np.isfinite(score) else 0.0
+
+
+class FunctionObjective(Objective):
+    """A function of one subset's positions."""
+
+    path = "function"
+
+    def __init__(self, name: str, function: Callable[[Sequence[int]], float], usage: Usage) -> None:
+        self.name, self._function, self.usage = name, function, usage
+
+    def __call__(self, subsets: Ints) -> Floats:
+        return np.array([[self._function(subset)] for subset in subsets.tolist()], np.float64)
+
+
+def users_objective(task: Task, criterion: Callable[[tuple[str, ...]], Any], monotone: bool) -> Objective:
+    """A user's function of a tuple of feature names, in table order."""
+
+    def score(subset: Sequence[int]) -> float:
+        names = tuple(task.features[position] for position in subset)
+        value = criterion(names)
+        if not isinstance(value, Real):
+            raise FsqlError(f"criterion must return a number, and for {names} it returned {value!r}.")
+        return float(value)
+
+    name = getattr(criterion, "__name__", type(criterion).__name__)
+    objective = FunctionObjective(name, score, Usage(*task.table.count(task.target)))
+    objective.monotone = monotone
+    return objective
+
+
+def mean_scores(folds: Floats) -> Floats:
+    """Each subset's mean over the folds that have a score; minus infinity if none has."""
+    known = ~np.isnan(folds)
+    with np.errstate(invalid="ignore"):
+        means = np.where(known, folds, 0).sum(axis=1) / known.sum(axis=1)
+    return np.where(np.isnan(means), -np.inf, means)
+
+
+def column_masks(subsets: Ints, source: Ints) -> tuple[Ints, Bools]:
+    """The matrix columns that any subset holds, and which of those each one does."""
+    features = np.unique(subsets)
+    columns = np.flatnonzero(np.isin(source, features, kind="table"))
+    members = np.zeros((len(subsets), len(features)), bool)
+    members[np.arange(len(subsets))[:, None], np.searchsorted(features, subsets)] = True
+    return columns, members[:, np.searchsorted(features, source[columns])]
+
+
+def without_spread(task: Task, scatter: Floats, source: Ints) -> dict[int, str]:
+    """The features that a diagonal of cross-products shows to be of no use."""
+    totals = np.bincount(source, scatter)
+    kinds = task.table.columns
+    return {
+        at: "too large to square: rescale it"
+        if totals[at]
+        else CONSTANT
+        if kinds[name].ordered
+        else NO_REPEATS
+        for at, name in enumerate(task.features)
+        if not 0 < totals[at] < np.inf
+    }
+
+
+def score_unit(scoring: str, variance: float) -> float:
+    """The size of a poor score, for a label of this variance."""
+    if scoring == "neg_mean_squared_error":
+        return variance
+    return variance**0.5 if scoring in ("neg_root_mean_squared_error", "neg_mean_absolute_error") else 1.0

@@ -1,0 +1,176 @@
+"""Any strategy with any objective, as a method."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from math import inf
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from fsql.learn.options import flag, positive, whole
+from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.methods.search import exact, sequential, stochastic
+from fsql.methods.search.choose import CrossValidation, criterion_objective
+from fsql.methods.search.criteria import DISTANCES
+from fsql.methods.search.goal import Goal
+from fsql.methods.search.objective import CONSTANT
+from fsql.methods.search.state import Budget, OutOfBudgetError, Search
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.threads import cores
+
+Strategy = Callable[..., None]
+
+
+def search_subsets(
+    task: Task,
+    strategy: Strategy,
+    *,
+    k: Any = None,
+    estimator: Any = None,
+    scoring: Any = None,
+    criterion: Any = None,
+    monotone: bool = False,
+    problem: str = "auto",
+    cv: Any = 5,
+    groups: str | None = None,
+    time: str | None = None,
+    fixed: Sequence[str] = (),
+    tol: float | None = None,
+    target_score: float | None = None,
+    max_seconds: float | None = None,
+    max_evaluations: int | None = None,
+    max_rows: int | None = None,
+    fast: bool = True,
+    jobs: int | None = None,
+    **settings: Any,
+) -> Outcome:
+    """Maximise a cross-validated `estimator`, or a `criterion`. `settings` are the strategy's own options."""
+    goal = Goal.of(k, tol, target_score, len(task.features))
+    budget = Budget(
+        inf if max_evaluations is None else whole("max_evaluations", max_evaluations),
+        inf if max_seconds is None else monotonic() + positive("max_seconds", max_seconds),
+    )
+    if outside := [name for name in fixed if name not in task.features]:
+        raise FsqlError(
+            f"The fixed column {outside[0]!r} is not among the features; check features= and exclude=."
+        )
+    if criterion is not None and (estimator is not None or scoring is not None):
+        raise FsqlError("Give either a criterion, or an estimator and its scoring, not both.")
+    if strategy is exact.branch_and_bound:
+        criterion = "scatter" if criterion is None and estimator is None and scoring is None else criterion
+        if criterion is None or str(criterion).lower() == "cfs" or (callable(criterion) and not monotone):
+            raise FsqlError(
+                "branch_and_bound needs a monotone criterion, which never falls when a column is added: "
+                f"{', '.join(DISTANCES)}, or your own function with monotone=True. Cross-validated scores "
+                "and cfs are not monotone; use sffs or exhaustive for those."
+            )
+    if criterion is not None:
+        objective = criterion_objective(task, criterion, flag("monotone", monotone), problem)
+    else:
+        most = None if max_rows is None else whole("max_rows", max_rows, 2)
+        jobs = cores() if jobs is None else whole("jobs", jobs, 1, 1024)
+        plan = (estimator, scoring, problem, cv, groups, time, most, flag("fast", fast), jobs)
+        objective = CrossValidation(*plan, timed=max_seconds is not None).objective(task)
+    always = [at for at, name in enumerate(task.features) if name in fixed]
+    stopped = None
+    with task.progress.bar("subsets") as advance:
+        search = Search(objective, goal, budget, len(task.features), always, task.seed, advance)
+        try:
+            if search.goal.high:
+                strategy(search, **settings)
+            elif always:
+                search.scores(np.zeros((1, 0), np.int64))
+        except OutOfBudgetError as error:
+            stopped = str(error)
+    return _outcome(task, search, always, stopped)
+
+
+def _outcome(task: Task, search: Search, fixed: Sequence[int], stopped: str | None) -> Outcome:
+    """Chosen columns come first. Within each side, the order is that of the smallest record to hold them."""
+    objective, goal, records = search.objective, search.goal, search.records
+    size = goal.choose(records, search.step, objective.slack, objective.monotone) if records else None
+    if size is not None and records[size].score == -inf:
+        raise FsqlError(
+            f"{objective.name} is undefined for every subset tried; check the folds and the scoring."
+        )
+    low, high = 0 if search.step > 0 else goal.low, search.count if search.step < 0 else goal.high
+    shown = {
+        at: search.features(search.best(at)[None])[0].tolist()
+        for at in sorted(records)
+        if at == size or (low <= at <= high and records[at].score > -inf)
+    }
+    chosen = set() if size is None else set(shown[size])
+    entry = {feature: at for at in reversed(shown) for feature in shown[at]}
+    tried = [feature for feature, peak in enumerate(search.peaks) if peak > -inf]
+
+    def standing(feature: int) -> tuple[bool, bool, float, float]:
+        peak = 0.0 if feature in entry else float(f"{search.peaks[feature]:.10e}")
+        return feature not in chosen, feature not in fixed, entry.get(feature, inf), -peak
+
+    order = sorted(tried, key=standing)
+    cut_short = stopped and f"best so far: the search ran out of {stopped}"
+    scores = [
+        FeatureScore(
+            task.features[feature],
+            records[entry[feature]].score if feature in entry else float(search.peaks[feature]),
+            merit=len(order) - place,
+            note="fixed" if feature in fixed else cut_short if feature in chosen else None,
+        )
+        for place, feature in enumerate(order)
+    ]
+    for feature in np.flatnonzero(search.peaks == -inf).tolist():
+        note = objective.unusable.get(feature, "in no subset that was scored")
+        scores.append(FeatureScore(task.features[feature], note=note, constant=note.startswith(CONSTANT)))
+    subsets = {
+        len(features): {
+            "features": [task.features[feature] for feature in features],
+            "score": records[at].score,
+            "cv_scores": [None if np.isnan(score) else score for score in records[at].folds.tolist()]
+            if objective.cross_validated
+            else [],
+        }
+        for at, features in shown.items()
+    }
+    score = None if size is None else records[size].score
+    details = {
+        "objective": objective.name,
+        "score": score,
+        "path": objective.path,
+        "evaluations": search.evaluations,
+        "complete": stopped is None,
+        "stopped_by": stopped,
+    }
+    if goal.target is not None:
+        details["target_reached"] = score is not None and goal.reached(score, objective.slack)
+    selected = [task.features[feature] for feature in order if feature in chosen]
+    return objective.usage.outcome(scores, selected=selected, subsets=subsets, details=details)
+
+
+def _as_method(strategy: Strategy) -> Callable[..., Outcome]:
+    """A method whose options are those of every search, and then the strategy's own."""
+
+    def method(task: Task, **options: Any) -> Outcome:
+        return search_subsets(task, strategy, **options)
+
+    signatures = map(inspect.signature, (search_subsets, strategy))
+    options = [
+        p for signature in signatures for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY
+    ]
+    vars(method)["__signature__"] = inspect.Signature(options)
+    method.__doc__ = strategy.__doc__
+    return method
+
+
+sfs = _as_method(sequential.sfs)
+sbs = _as_method(sequential.sbs)
+sffs = _as_method(sequential.sffs)
+sbfs = _as_method(sequential.sbfs)
+plus_l_minus_r = _as_method(sequential.plus_l_minus_r)
+bidirectional = _as_method(sequential.bidirectional)
+beam = _as_method(sequential.beam)
+exhaustive = _as_method(exact.exhaustive)
+branch_and_bound = _as_method(exact.branch_and_bound)
+random_restarts = _as_method(stochastic.random_restarts)
+annealing = _as_method(stochastic.annealing)
+genetic = _as_method(stochastic.genetic)
