@@ -74,6 +74,14 @@ def take(x: Floats, at: Ints | None) -> Floats:
     return x if at is None else np.take(x.T, at, axis=1).T
 
 
+def model_matrix(rows: Rows) -> tuple[Floats, Ints]:
+    """All rows encoded, unscaled, and each column's feature. The matrix may be `rows.x` itself."""
+    if not rows.categorical.any() and np.isfinite(rows.x).all():
+        return rows.x, np.arange(rows.x.shape[1])
+    encoder = Encoder.fit(rows)
+    return encoder.transform(rows.x), encoder.source
+
+
 def standardised(matrix: Floats, weights: Floats | None) -> Floats:
     """A finite matrix with each column at mean 0 and variance 1, or all zeros."""
     centre, scale = _centre_and_scale(matrix.copy(order="F"), weights)
@@ -82,7 +90,13 @@ def standardised(matrix: Floats, weights: Floats | None) -> Floats:
 
 def varies(x: Floats) -> Bools:
     """Which columns hold more than one value, counting NULL as a value."""
-    return np.asarray(((x != x[:1]) & ~(np.isnan(x) & np.isnan(x[:1]))).any(axis=0))
+
+    def differ(some: Floats) -> Bools:
+        return np.asarray(((some != some[:1]) & ~(np.isnan(some) & np.isnan(some[:1]))).any(axis=0))
+
+    found = differ(x[:100])  # settles most columns
+    found[~found] = differ(x[:, ~found])
+    return found
 
 
 def common_levels(column: Floats, weights: Floats | None) -> list[float]:

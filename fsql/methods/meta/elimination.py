@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fsql.learn.estimators import choose_model
 from fsql.learn.options import positive, whole
@@ -69,7 +70,7 @@ def rfecv(
     fewest = min(len(pinned), max(whole("min_features", min_features), int(pinned.sum())))
     sizes = _sizes(len(pinned), fewest, step)
     fits = refits(task, choose_model(task, estimator, problem), Holdout(cv, groups, time), scoring, max_rows)
-    with task.progress.bar("fits", len(sizes) * (len(fits.folds) + 1)) as advance:
+    with task.progress.bar("fits", len(sizes) * (len(fits.folds) + 1)) as advance, threadpool_limits(1):
         runs = parallel_map(
             lambda make: _eliminate(make(), sizes, pinned, advance), [fits.whole, *fits.folds]
         )

@@ -11,12 +11,13 @@ from typing import Protocol
 
 import numpy as np
 
-from fsql.learn.encoding import Encoder, standardised, take
+from fsql.learn.encoding import model_matrix, standardised, take
 from fsql.learn.folds import shuffled_places
 from fsql.learn.lasso import RowLoss, Solver, descend_each
 from fsql.methods.meta.subsamples import Subsamples
 from fsql.methods.models.sample import Sample
 from fsql_udfs.arrays import Bools, Floats, Ints
+from fsql_udfs.threads import cores, parallel_map
 
 _MOST_BLOCKS = 128
 _FEWEST_BLOCKS = 32
@@ -53,8 +54,7 @@ def entry_places(
     Each feature's penalty is divided by `weakness` in half of the runs. A run ends when `picks` features have
     entered or, without `picks`, when the penalty is down to what noise can overcome.
     """
-    encoder = Encoder.fit(sample.rows)
-    x, targets, source = encoder.transform(sample.rows.x), sample.targets(), encoder.source
+    (x, source), targets = model_matrix(sample.rows), sample.targets()
     factors = np.where(offered, np.where(rng.random(offered.shape) < 0.5, 1 / weakness, 1.0), _BARRED)
     tests = len(source) * len(targets)
     noise = NormalDist().inv_cdf(1 - len(source) ** 0.5 / (8 * tests)) * (1 + weakness) / 2
@@ -140,14 +140,25 @@ def _block_products(columns: list[Floats], block: Ints, sizes: Ints, weights: Fl
     order = np.argsort(block.astype(np.uint8), kind="stable")
     matrix = np.empty((len(columns), len(order)))
     roots = None if weights.min() == 1 else np.sqrt(weights[order])
-    for number, (column, row) in enumerate(zip(columns, matrix, strict=True)):
-        np.take(column, order, out=row, mode="wrap")
-        if number:
-            row -= row[0]
-            row *= 1 / max(row.max(), -row.min(), 1e-300)
-        if roots is not None:
-            row *= roots
-    return np.array([part @ part.T for part in np.split(matrix, np.cumsum(sizes)[:-1], axis=1)])
+    ends, products = np.cumsum(sizes), np.empty((len(sizes), len(columns), len(columns)))
+
+    def gather(numbers: Ints) -> None:
+        for number in numbers:
+            row = np.take(columns[number], order, out=matrix[number], mode="wrap")
+            if number:
+                row -= row[0]
+                row *= 1 / max(row.max(), -row.min(), 1e-300)
+            if roots is not None:
+                row *= roots
+
+    def multiply(blocks: Ints) -> None:
+        for at in blocks:
+            part = matrix[:, ends[at] - sizes[at] : ends[at]]
+            np.matmul(part, part.T, out=products[at])
+
+    parallel_map(gather, np.array_split(np.arange(len(columns)), cores()))
+    parallel_map(multiply, np.array_split(np.arange(len(sizes)), cores()))
+    return products
 
 
 class _RowRun:

@@ -5,6 +5,7 @@ from math import ceil, floor, sqrt
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from fsql.engines.memory import MemoryTable
 from fsql.keep import RULES
@@ -25,6 +26,7 @@ from fsql_udfs.errors import FsqlError, choose
 _BUILT_IN = ("lasso", "logistic")
 _CHOOSE_FOR_THEMSELVES = ("boruta", "cfs", "fcbf", "rfecv")
 _THRESHOLD = 0.75
+_POOLS = ThreadpoolController()  # BLAS's threads only get in the way of many small products
 
 
 def stability(
@@ -74,7 +76,7 @@ def stability(
     sample = Sample.load(task, classification, row_limit(task, max_rows), Holdout(cv, groups, time))
     rng = np.random.default_rng(task.seed)
     offered = design.columns(features, rng)
-    with task.progress.bar("subsamples", subsamples) as advance:
+    with task.progress.bar("subsamples", subsamples) as advance, _POOLS.limit(limits=1):
         if base in _BUILT_IN:
             places = entry_places(sample, design, offered, base == "logistic", weakness, picks, rng, advance)
         else:

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fsql.learn.encoding import Encoder
-from fsql.learn.estimators import choose_model, choose_scorer
+from fsql.learn.estimators import choose_model
 from fsql.learn.folds import Fold
 from fsql.learn.forest import shuffler
 from fsql.learn.options import whole
@@ -44,7 +45,8 @@ def permutation(
     repeats = whole("repeats", repeats, 1, 1000)
     chosen = choose_model(task, estimator, problem)
     sample = Sample.load(task, chosen.classification, row_limit(task, max_rows), Holdout(cv, groups, time))
-    scorer, folds = choose_scorer(scoring, chosen.classification, sample.classes), sample.folds()
+    folded = sample.folded(task, chosen, scoring)
+    score, folds = folded.trial.score, folded.folds
 
     def falls(fold: Fold) -> Floats:
         train, test = fold
@@ -53,18 +55,18 @@ def permutation(
         x, y, weights = encoder.transform(sample.rows.x, test), sample.y[test], sample.weights(test)
         rng = np.random.default_rng(task.seed)
         orders = [shuffler(weights)(np.arange(len(test)), rng) for _ in range(repeats)]
-        fall = np.full(len(task.features), scorer(fitted, x, y, weights))
+        fall = np.full(len(task.features), score(fitted, (x, y, weights)))
         for feature in range(len(fall)):
             columns = encoder.columns_of([feature])
             intact = x[:, columns]
             for order in orders:
                 x[:, columns] = intact[order]
-                fall[feature] -= scorer(fitted, x, y, weights) / repeats
+                fall[feature] -= score(fitted, (x, y, weights)) / repeats
             x[:, columns] = intact
             advance(1)
         return fall
 
-    with task.progress.bar("columns", len(folds) * len(task.features)) as advance:
+    with task.progress.bar("columns", len(folds) * len(task.features)) as advance, threadpool_limits(1):
         by_fold = defined(np.array(parallel_map(falls, folds)))
     return sample.usage.outcome(sample.scores(by_fold.mean(axis=0), std_error=standard_error(by_fold)))
 

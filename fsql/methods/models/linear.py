@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fsql.learn.estimators import classifies
 from fsql.learn.grams import Split, Usage
@@ -139,7 +140,7 @@ def _cross_validate(task: Task, folds: list[Fit], grid: list[tuple[float, float]
         fit.solve(l1, l2, l1 * _PATH_TOLERANCE)
         return fit.test_loss()
 
-    with task.progress.bar("penalties", len(grid)) as advance:
+    with task.progress.bar("penalties", len(grid)) as advance, threadpool_limits(1):
         while len(losses) < len(grid):
             losses.append(
                 parallel_map(test, folds) if isinstance(folds[0], RowFit) else list(map(test, folds))

@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from fsql.learn.encoding import MOST_LEVELS, take, varies
-from fsql.learn.estimators import labels
+from fsql.learn.estimators import Model, labels
 from fsql.learn.folds import Fold, dense_codes, fold_columns, make_folds
 from fsql.learn.grams import FoldGrams, TooWideError, Usage, can_scan, row_grams, scan_folds
 from fsql.learn.options import whole
+from fsql.learn.trials import Folded
 from fsql.methods.base import FeatureScore, Task
 from fsql.rows import Rows, load_rows
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
@@ -101,6 +102,11 @@ class Sample:
             self.rows, 5 if cv is None else cv, groups, time, stratify=self.classification, seed=self.seed
         )
         return [fold for fold in folds if not self.classification or np.ptp(self.y[fold[0]])] or folds
+
+    def folded(self, task: Task, model: Model, scoring: Any) -> Folded:
+        """The folds asked for, with what it takes to score a model on them."""
+        holdout = self.holdout
+        return Folded.of(task, self.rows, model, scoring, holdout.cv, holdout.groups, holdout.time)
 
     def scores(self, values: Floats, **extra: Sequence[Any] | Array) -> list[FeatureScore]:
         """A score for each feature, in the order of the features."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fsql.learn.encoding import Encoder
 from fsql.learn.estimators import classifies, scoring_name
@@ -149,7 +150,7 @@ def _held_out(task: Task, sample: Sample, predict: _Predictor, scoring: str | No
         advance(1)
         return [score(predict(feature, fold), fold) for fold in folds]
 
-    with task.progress.bar("columns", len(task.features)) as advance:
+    with task.progress.bar("columns", len(task.features)) as advance, threadpool_limits(1):
         by_feature = parallel_map(scores, range(len(task.features)))
     by_fold = defined(np.array([*by_feature, [score(blind(fold), fold) for fold in folds]]).T)
     means = by_fold.mean(axis=0)
