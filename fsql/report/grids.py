@@ -50,6 +50,6 @@ def _grid(picture: Picture, shades: Floats, texts: Sequence[Sequence[str]], name
     axes.set_yticks(np.arange(len(names)) + 0.5, [label(name) for name in names])
     for (row, column), shade in np.ndenumerate(shades):
         if text := texts[row][column]:
-            colour = "white" if shade > 0.6 else INK
+            colour = "white" if shade > 0.55 else INK
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=8.5, color=colour)
     return axes

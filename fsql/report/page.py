@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _URGENT_FIRST = ("leak", "drift", "numbers_as_text", *FLAGS)
 _MOST_BARS = 100
+_ALWAYS_LISTED, _LISTED_A_FLAG = 15, 4
 
 
 def write_report(
@@ -68,7 +69,12 @@ def write_report(
     ]
     flagged = [column for column in columns if column.get("flags")]
     flagged.sort(key=lambda column: min(map(_URGENT_FIRST.index, column["flags"])))
-    counts = Counter(flag for column in flagged for flag in column["flags"])
+    counts: Counter[str] = Counter()
+    for column in flagged:  # in a wide table, one common fault must not bury the others
+        counts.update(column["flags"])
+        column["folded"] = (
+            len(flagged) > _ALWAYS_LISTED and min(counts[f] for f in column["flags"]) > _LISTED_A_FLAG
+        )
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(template)
     shown = {"audit": study.audit, "method": study.ranking.method, "time": study.time, "counts": counts}

@@ -37,7 +37,7 @@ def ranking(study: Study, top: int) -> tuple[Picture, str]:
 
 
 def rates(study: Study, top: int) -> tuple[Picture, str]:
-    names = study.best(min(top, _RATE_COLUMNS), ("constant", "id", "duplicate"))
+    names = study.best(min(top, _RATE_COLUMNS), ("constant", "id", "duplicate", "redundant"))
     if not names:
         raise FsqlError("Every column is a constant or an identifier.")
     found, target = label_rates(replace(study.task, features=names)), study.task.target

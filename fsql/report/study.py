@@ -11,14 +11,16 @@ from fsql.audit import AUDIT
 from fsql.engines.base import Table
 from fsql.engines.memory import MemoryTable
 from fsql.learn.encoding import Encoder
-from fsql.learn.estimators import Model, choose_model, choose_scorer, labels
-from fsql.learn.folds import make_folds
+from fsql.learn.estimators import choose_model, labels
+from fsql.learn.folds import Fold
+from fsql.learn.trials import Folded
 from fsql.methods import registry
 from fsql.methods.base import Method, Task
 from fsql.progress import Progress
 from fsql.request import Request
 from fsql.result import Result
 from fsql.rows import Rows, load_rows
+from fsql.run import as_list
 from fsql_udfs.errors import FsqlError, choose
 
 _SHARED = ("features", "exclude", "weight", "seed")
@@ -54,10 +56,9 @@ class Study:
         for_audit = {name: options[name] for name in AUDIT.options() if name in options}
         own = {name: value for name, value in options.items() if name in takes or name not in for_audit}
         own |= {role: name for role, name in (("time", self.time), ("groups", self.groups)) if role in takes}
+        shared["exclude"] = [*as_list(shared.get("exclude")), *as_list(self.time), *as_list(self.groups)]
         audit = Request.of(AUDIT, table, target, shared | for_audit | {"time": self.time}, progress)
-        columns = {"features": [name for name in audit.columns if name != self.groups]}
-        audit = Request.of(AUDIT, table, target, shared | for_audit | columns | {"time": self.time}, progress)
-        ranking = Request.of(method, table, target, shared | own | columns, progress)
+        ranking = Request.of(method, table, target, shared | own, progress)
         self.task, self.method = audit.task, method
         self.audit, self.ranking = _answer(audit), _answer(ranking)
         self.flags = {row.feature: row.extra.get("flags") or [] for row in self.audit.ranking}
@@ -101,41 +102,31 @@ class Study:
         rows = self.sample
         task = replace(self.kept, table=MemoryTable(rows.arrow))
         model = choose_model(task)
-        y = labels(task, rows, model.classification)
-        scoring = "r2" if not model.classification else "roc_auc" if y.max() == 1 else "accuracy"
-        folds = make_folds(rows, 5, self.groups, self.time, stratify=model.classification, seed=task.seed)
-        largest = min(_LARGEST_SUBSET, len(task.features))
-        by_fold = [
-            self._fold_scores(model, scoring, y, train, test, largest)
-            for train, test in folds
-            if len(np.unique(y[train])) > 1 and len(np.unique(y[test])) > 1
-        ]
+        several_classes = model.classification and labels(task, rows, True).max() > 1
+        data = Folded.of(
+            task, rows, model, "accuracy" if several_classes else None, 5, self.groups, self.time
+        )
+        by_fold = [self._fold_scores(data, fold) for fold in data.folds if np.ptp(data.y[fold[1]])]
         if len(by_fold) < 2:
             raise FsqlError("There are too few rows of each label to cross-validate.")
         subsets = {
             size: {"score": float(np.mean(scores)), "cv_scores": list(scores)}
             for size, scores in enumerate(zip(*by_fold, strict=True), 1)
         }
-        return Curve(subsets, scoring, "logistic regression" if model.classification else "ridge regression")
+        return Curve(
+            subsets, data.trial.name, "logistic regression" if model.classification else "ridge regression"
+        )
 
-    def _fold_scores(
-        self, model: Model, scoring: str, y: Any, train: Any, test: Any, largest: int
-    ) -> list[float]:
-        rows = self.sample
-        order = self.on_sample("mrmr", MemoryTable(rows.arrow.take(train)), k=largest).ranking[:largest]
-        places = [rows.features.index(row.feature) for row in order]
+    def _fold_scores(self, data: Folded, fold: Fold) -> list[float]:
+        rows, largest = data.rows, min(_LARGEST_SUBSET, len(data.rows.features))
+        order = self.on_sample("mrmr", MemoryTable(rows.arrow.take(fold[0])), k=largest).ranking[:largest]
         names = tuple(row.feature for row in order)
+        places = [rows.features.index(name) for name in names]
         chosen = replace(rows, features=names, x=rows.x[:, places], categorical=rows.categorical[places])
-        encoder = Encoder.fit(chosen, train, standardise=True)
-        x_train, x_test = encoder.transform(chosen.x, train), encoder.transform(chosen.x, test)
-        w_train, w_test = (None if rows.weights is None else rows.weights[part] for part in (train, test))
-        score = choose_scorer(scoring, model.classification)
-        scores = []
-        for size in range(1, largest + 1):
-            columns = encoder.columns_of(range(size))
-            fitted = model.fit(x_train[:, columns], y[train], w_train)
-            scores.append(score(fitted, x_test[:, columns], y[test], w_test))
-        return scores
+        encoder = Encoder.fit(chosen, fold[0], standardise=True)
+        sides = [(encoder.transform(chosen.x, at), at) for at in fold]
+        prefixes = (encoder.columns_of(range(size)) for size in range(1, largest + 1))
+        return [data.trial(*(data.sample(x[:, columns], at) for x, at in sides)) for columns in prefixes]
 
 
 def _answer(request: Request) -> Result:
