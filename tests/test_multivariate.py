@@ -303,3 +303,10 @@ def test_cfs_matches_weka_on_tables_without_nulls(client, reference_data, name, 
         result = client.select(table, "label", "cfs", binning="mdlp_distinct", locally_predictive=extend)
         assert sorted(map(table.columns.get_loc, result.selected)) == expected
         assert result.details["merit"] == pytest.approx(merit, abs=5e-4)
+
+
+@pytest.mark.parametrize("form", ["difference", "quotient", "correlation"])
+def test_screening_keeps_noise_out_of_mrmr(client, form):
+    result = client.select(churn(), "label", "mrmr", form=form, screen=True)
+    assert set(result.selected) == {"plan", "tenure", "monthly_fee", "support_calls"}
+    assert by_feature(result, "note")["noise"] == "no better than chance"

@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
 from fsql_udfs.jit import jit
-from fsql_udfs.kernels.keys import MISSING
+from fsql_udfs.kernels.keys import MISSING, WIDE_KEY, key_of
+from fsql_udfs.kernels.memory import float_of
 from fsql_udfs.kinds import as_numbers
 from fsql_udfs.levels import Levels
 from fsql_udfs.states import keys_of
 
 MOST_CODES = 1 << 16
+_STRIP = 512
 _FEW_CUTS = 24  # up to here, comparing with every cut beats a search
 
 
@@ -23,11 +25,11 @@ _FEW_CUTS = 24  # up to here, comparing with every cut beats a search
 class Rule:
     """A column's codes: a value whose key is at least `keys[i]`, and below the next, gets `codes[i]`.
 
-    As a number, a value is taken as (value - centre) / unit, so that sums neither cancel nor overflow.
+    As a number it is taken as (value - centre) / unit, so that sums neither cancel nor overflow.
     """
 
     keys: Ints
-    codes: Ints | None  # None for 0, 1, 2 ...
+    codes: Ints
     size: int
     centre: float = 0.0
     unit: float = 1.0
@@ -37,20 +39,23 @@ class Rule:
         """Ordered levels keep their order. Categories go commonest first, and the rarest share the last code."""
         size = max(1, min(len(levels.keys), MOST_CODES))
         if levels.ordered or not len(levels.keys):
-            return cls(levels.keys, None, size)
+            return cls(levels.keys, np.arange(size), size)
         codes = np.empty(len(levels.keys), np.int64)
         codes[np.argsort(-levels.weights, kind="stable")] = np.minimum(np.arange(len(codes)), size - 1)
         changes = np.flatnonzero(np.diff(codes, prepend=-1))
         return cls(levels.keys[changes], codes[changes], size)
 
-    def write(self, keys: Ints, out: Array) -> None:
-        """Put the code of each key in `out`."""
-        if self.codes is None:
-            _place(keys, self.keys, out)
-        else:
-            places = np.empty(len(keys), np.int64)
-            _place(keys, self.keys, places)
-            out[:] = self.codes[places]
+    def write(self, column: pa.Array, out: Array) -> None:
+        """Put the code of each value in `out`."""
+        doubles = pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and self._narrow)
+        words = as_numbers(column).view(np.int64) if doubles else keys_of(column)
+        words.flags.writeable = False  # as Arrow's are, so that one compiled kernel serves both
+        _place(words, doubles, self.keys, self.codes, out)
+
+    @cached_property
+    def _narrow(self) -> bool:
+        """Whether doubles are precise enough to sort integers into these levels."""
+        return bool(np.all((self.keys == MISSING) | ((self.keys > ~WIDE_KEY) & (self.keys < WIDE_KEY))))
 
 
 class Block(NamedTuple):
@@ -87,7 +92,7 @@ class Coding:
         """The codes of some columns."""
         codes = np.empty((len(positions), batch.num_rows), self.code_type(positions))
         for position, out in zip(positions, codes, strict=True):
-            self.rules[position].write(keys_of(batch.column(self.names[position])), out)
+            self.rules[position].write(batch.column(self.names[position]), out)
         return Block(*self._usable(batch, codes))
 
     def numbers(self, batch: pa.RecordBatch, positions: Ints) -> tuple[Floats, Floats | None]:
@@ -138,28 +143,27 @@ class CodedRows:
 
 
 @jit()
-def _place(keys: Ints, firsts: Ints, out: Array) -> None:
-    """For each key, the last of the ascending `firsts` that is not above it, or else 0."""
-    if len(firsts) > _FEW_CUTS:
-        for row in range(len(keys)):
-            low, span = 0, len(firsts)
-            while span > 1:
-                half = span >> 1
-                low += half * (firsts[np.uint64(low + half)] <= keys[row])
-                span -= half
-            out[row] = low
-        return
-    below = np.empty(512, np.int64)
-    for start in range(0, len(keys), 512):
-        some, target = keys[start : start + 512], out[start : start + 512]
+def _place(words: Ints, doubles: bool, firsts: Ints, codes: Ints, out: Array) -> None:
+    """For each key, or the bits of a double, the code of the last of `firsts` that is not above it."""
+    keys, places = np.empty(_STRIP, np.int64), np.empty(_STRIP, np.uint64)
+    for start in range(0, len(words), _STRIP):
+        some, target = words[start : start + _STRIP], out[start : start + _STRIP]
         for row in range(len(some)):
-            below[row] = 0
-        for level in range(1, len(firsts)):
-            first = firsts[level]
+            keys[row] = key_of(float_of(some[row])) if doubles else some[row]
+            places[row] = 0
+        span = len(firsts)
+        if span <= _FEW_CUTS:
+            for first in firsts[1:]:
+                for row in range(len(some)):
+                    places[row] += np.uint64(first <= keys[row])
+            span = 1
+        while span > 1:  # a binary search without branches, for all rows in step
+            half = np.uint64(span >> 1)
             for row in range(len(some)):
-                below[row] += first <= some[row]
+                places[row] += half * np.uint64(firsts[places[row] + half] <= keys[row])
+            span -= span >> 1
         for row in range(len(some)):
-            target[row] = below[row]
+            target[row] = codes[places[row]]
 
 
 @jit()

@@ -16,7 +16,7 @@ _ROUNDING = 1e-13  # a spread below this share of the sum of squares is none
 
 @dataclass
 class NumberSums:
-    """An accumulator for Pearson's r of each of `left` with each of `right`, positions in `coding`."""
+    """An accumulator for Pearson's r of each of `left` with each of `right`: ascending positions."""
 
     coding: Coding
     left: Ints
@@ -38,24 +38,22 @@ class NumberSums:
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""
         values, weights = self.coding.numbers(batch, self._read)
-        absent = np.isnan(values)
-        values[absent] = 0
-        weighted = values if weights is None else values * weights
-        ones = np.ones(values.shape[1]) if weights is None else weights
         left, right = np.searchsorted(self._read, self.left), np.searchsorted(self._read, self.right)
-        gapped = np.flatnonzero(absent.any(axis=1))
-        present = ~absent[gapped] * ones
-        # Column 0: each column's sums over all rows. The others: over the rows of each column with gaps.
-        over = np.vstack([ones, present]).T
-        place = np.zeros(len(values), dtype=np.int64)
-        place[gapped] = 1 + np.arange(len(gapped))
-        first, second = values @ over, np.square(values) @ over
-        count = np.vstack([over.sum(axis=0), ~absent[gapped] @ over])
-        self.sums[0] += count[np.ix_(place[left], place[right])]
+        gapped = np.flatnonzero(np.isnan(values.sum(axis=1)))
+        # Mask 0 holds every row; the others, the rows in which a column with gaps has a number.
+        masks, mask_of = np.ones((1 + len(gapped), values.shape[1])), np.zeros(len(values), np.int64)
+        for number, column in enumerate(gapped, 1):
+            absent = np.isnan(values[column])
+            masks[number], mask_of[column], values[column, absent] = ~absent, number, 0
+        weighted_masks = masks if weights is None else masks * weights
+        self.sums[0] += (masks @ weighted_masks.T)[np.ix_(mask_of[left], mask_of[right])]
+        weighted = values if weights is None else values * weights
+        self.sums[5] += ((weighted if len(left) == len(values) else weighted[left]) @ values.T)[:, right]
+        first = values @ weighted_masks.T
+        second = np.square(values, out=values) @ weighted_masks.T
         for number, sums in ((1, first), (2, second)):
-            self.sums[number] += sums[np.ix_(left, place[right])]
-            self.sums[number + 2] += sums[np.ix_(right, place[left])].T
-        self.sums[5] += (weighted[left] @ values.T)[:, right]
+            self.sums[number] += sums[np.ix_(left, mask_of[right])]
+            self.sums[number + 2] += sums[np.ix_(right, mask_of[left])].T
 
     def merge(self, other: Self) -> None:
         """Add the rows that `other` has seen."""

@@ -38,12 +38,15 @@ def groups_of(first: Ints | int, second: Ints | int = ABSENT, *, against: Ints |
 
 
 class Counter:
-    """Counts tables of the columns at some ascending positions. Unless `keep`, every request scans."""
+    """Counts tables of the columns at some ascending positions.
+
+    If `keep`, it reads their codes once, provided that they fit and need not cross a network.
+    """
 
     def __init__(self, survey: Survey, positions: Ints, keep: bool = True) -> None:
         self._survey, self._positions = survey, positions
         self._blocks: list[Block] | None = None
-        if keep and len(positions) > 1:
+        if keep and len(positions) > 1 and not getattr(survey.task.table, "remote", False):
             coding = survey.coding
             row_bytes = len(positions) * coding.code_type(positions).itemsize + 8 * (
                 coding.weight is not None

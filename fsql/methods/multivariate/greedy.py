@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fsql.learn.options import whole
+from fsql.learn.options import flag, whole
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.multivariate.information import Information
 from fsql.methods.multivariate.mixed import Correlations
 from fsql.methods.multivariate.order import descending, first_best
 from fsql_udfs.arrays import Floats, Ints
-from fsql_udfs.errors import choose
+from fsql_udfs.errors import FsqlError, choose
 
 # Takes in the column just chosen and how many are chosen, and gives the criterion of the remaining columns.
 Criterion = Callable[[int, int, Ints], Floats]
@@ -28,6 +28,7 @@ def mrmr(
     task: Task,
     *,
     form: str = "difference",
+    screen: bool = False,
     steps: int | None = None,
     bins: int | None = None,
     binning: str = "balanced",
@@ -36,11 +37,14 @@ def mrmr(
 
     `form` sets the criterion. "difference" and "quotient" compare a column's information about the label
     with its mean information about the chosen columns, in bits. "correlation" divides its F statistic by its
-    mean absolute correlation with them, and bins nothing.
+    mean absolute correlation with them, and bins nothing. `screen` sets aside the columns that are no better
+    than chance, which the criterion would otherwise favour for being unrelated to everything.
     """
     form = choose("form", form, ("difference", "quotient", "correlation"))
-    steps = _steps(task, steps)
-    data = Correlations(task) if form == "correlation" else Information(task, bins, binning)
+    steps, screen = _steps(task, steps), flag("screen", screen)
+    if form == "correlation" and (bins, binning) != (None, "balanced"):
+        raise FsqlError("The correlation form takes neither bins nor binning. Leave them out.")
+    data = Correlations(task, screen) if form == "correlation" else Information(task, bins, binning, screen)
     matrix, total = data.redundancy(), np.zeros(len(task.features))
 
     def criterion(chosen: int, count: int, rest: Ints) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.multivariate.counter import Counter, groups_of
 from fsql.methods.multivariate.lazy import LazyMatrix
-from fsql.methods.multivariate.survey import Survey
+from fsql.methods.multivariate.survey import NOISE, Survey
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.joint import JointCounts
 from fsql_udfs.scores.chance import expected_mi
@@ -26,9 +26,10 @@ class Information:
     """Plug-in information in bits, except that a table with a thin column is credited only beyond chance.
 
     Only `candidates` take part: not columns of one level, nor thin ones that are no better than chance.
+    `screen` puts every column to that test.
     """
 
-    def __init__(self, task: Task, bins: int | None, binning: str) -> None:
+    def __init__(self, task: Task, bins: int | None, binning: str, screen: bool = False) -> None:
         self._survey = survey = Survey(task, bins, binning)
         self.rows, self.skipped = survey.rows, survey.skipped
         size = label = survey.label
@@ -38,8 +39,8 @@ class Information:
                 self._aside[column] = "the label has one class"
             elif survey.levels[column] < 2:
                 self._aside[column] = "one bin"
-            elif survey.thin[column] and not survey.beats_chance(column):
-                self._aside[column] = "many levels, and no better than chance"
+            elif (screen or survey.thin[column]) and not survey.beats_chance(column):
+                self._aside[column] = f"many levels, and {NOISE}" if survey.thin[column] else NOISE
         self.candidates: Ints = np.setdiff1d(np.arange(size), list(self._aside))
         self._counter = Counter(survey, np.append(self.candidates, label))
         self._thin = np.append(survey.thin, False)  # the last is for an absent column

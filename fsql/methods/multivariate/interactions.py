@@ -30,8 +30,7 @@ def interactions(task: Task, *, top: int = 20, bins: int | None = None) -> pa.Ta
         raise FsqlError("The search for interactions needs a target: the column to predict.")
     if len(task.features) > MOST_COLUMNS:
         raise FsqlError(
-            f"{len(task.features):,} columns are past the limit of {MOST_COLUMNS:,} for a search of all pairs. "
-            "Use features=."
+            f"{len(task.features):,} columns are past the pair search's {MOST_COLUMNS:,}. Use features=."
         )
     survey = Survey(task, bins)
     label = survey.label

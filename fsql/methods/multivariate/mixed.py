@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.multivariate.counter import Counter, groups_of, scan_runs
 from fsql.methods.multivariate.lazy import LazyMatrix
-from fsql.methods.multivariate.survey import Survey
+from fsql.methods.multivariate.survey import NOISE, Survey
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.cross_sums import LevelSums, NumberSums
 from fsql_udfs.joint import JointCounts
@@ -15,6 +16,7 @@ from fsql_udfs.joint import JointCounts
 _PAIRS_A_SCAN = 1 << 12  # so few cost little beside the scan
 _LEAST_ROWS_A_SCAN = 16
 _NO_RESIDUAL = 1e-14
+_NO_STATISTIC = "no F statistic: too few rows for its levels, or nothing varies"
 
 
 class Strengths(NamedTuple):
@@ -35,7 +37,7 @@ class Strengths(NamedTuple):
 
 
 def strengths(survey: Survey, numeric: Bools, left: Ints, right: Ints) -> Strengths:
-    """The pairs (left[i], right[i]), in at most one scan for each mixture of kinds unless they are very many."""
+    """The pairs (left[i], right[i]): one scan for each mixture of kinds, unless they are very many."""
     coding, table = survey.with_numbers(), survey.task.table
     found = np.ones((4, len(left)))
 
@@ -44,10 +46,11 @@ def strengths(survey: Survey, numeric: Bools, left: Ints, right: Ints) -> Streng
         (firsts, row), (seconds, column) = (
             np.unique(side[pairs], return_inverse=True) for side in (left, right)
         )
-        parts = [
-            table.reduce(NumberSums(coding, firsts[run], seconds)).correlations()
-            for run in scan_runs(np.full(len(firsts), 8 * len(seconds)))
-        ]
+        with threadpool_limits(1):  # the scan already has a thread for each core
+            parts = [
+                table.reduce(NumberSums(coding, firsts[run], seconds)).correlations()
+                for run in scan_runs(np.full(len(firsts), 8 * len(seconds)))
+            ]
         found[:2, pairs] = np.concatenate(parts, axis=1)[:, row, column]
 
     pairs = np.flatnonzero(numeric[left] != numeric[right])
@@ -76,12 +79,14 @@ class Correlations:
     analysis of variance, whichever side is the number; for two categories, it is Pillai's approximation.
     """
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, screen: bool = False) -> None:
         self._survey = survey = Survey(task)
         label = survey.label
         self._numeric = survey.ordered.copy()
         self._numeric[label] &= survey.levels[label] < survey.values[label]
         columns = np.flatnonzero(~survey.identifiers[:label] & (survey.values[:label] > 1))
+        self._noise = [column for column in columns if screen and not survey.beats_chance(column)]
+        columns = np.setdiff1d(columns, np.array(self._noise, np.int64))
         found = strengths(survey, self._numeric, np.full(len(columns), label), columns)
         share, residual = found.value**2, found.n * survey.chance_scale - found.more - 1
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -107,8 +112,7 @@ class Correlations:
 
     def outcome(self, scores: list[FeatureScore]) -> Outcome:
         """The outcome with these scores of the candidates."""
-        aside = np.setdiff1d(np.arange(self._survey.label), self.candidates)
-        note = "no F statistic: too few rows for its levels, or nothing varies"
-        return self._survey.outcome(
-            [*scores, *(self._survey.set_aside(column, note, None) for column in aside)]
-        )
+        survey = self._survey
+        notes = dict.fromkeys(np.setdiff1d(np.arange(survey.label), self.candidates).tolist(), _NO_STATISTIC)
+        notes |= dict.fromkeys(self._noise, NOISE)
+        return survey.outcome([*scores, *(survey.set_aside(*item, None) for item in notes.items())])

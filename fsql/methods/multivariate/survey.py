@@ -16,6 +16,7 @@ from fsql_udfs.scores.information import mi
 from fsql_udfs.scores.tables import tabulate
 from fsql_udfs.summaries import values_of
 
+NOISE = "no better than chance"
 _FEW_ROWS_A_LEVEL = 20
 _UNIQUE_SHARE = 0.99
 _STANDARD_ERRORS = 3.0
@@ -74,10 +75,11 @@ class Survey:
     def beats_chance(self, column: int) -> bool:
         """Whether a column tells clearly more about the label than a shuffled copy of it would."""
         summary, scale = self._summaries[column], self.chance_scale
-        tables = tabulate(summary)
+        bins, binning = self._binning
+        tables = tabulate(summary, bins, binning)
         expected = expected_mi(tables.rows.totals * scale, tables.columns.totals * scale)
         error = np.sqrt(expected / (self.weight * scale))  # as for a chi-square statistic
-        return bool(mi(summary).values[0] > expected + _STANDARD_ERRORS * error)
+        return bool(mi(summary, bins=bins, binning=binning).values[0] > expected + _STANDARD_ERRORS * error)
 
     def with_numbers(self) -> Coding:
         """The coding, with a centre and a unit for each ordered column: a middle value and the range."""
