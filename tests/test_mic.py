@@ -275,3 +275,14 @@ def test_bad_options_are_named(raw, option):
 def test_grids_past_the_limit_are_refused():
     with pytest.raises(FsqlError, match="Lower alpha"):
         rank({"x": range(7000), "y": range(7000)}, alpha=1)
+
+
+@pytest.mark.parametrize("method", ["mic", "mice"])
+def test_sql_gives_the_clients_numbers(raw, method):
+    con = fsql.connect()
+    con.from_arrow(pa.table(raw)).create("t")
+    expected = pytest.approx(rank(raw, method).scores, abs=1e-11)
+    ranked = con.sql(f"SELECT feature, score FROM fs_rank('t', 'y', method := '{method}')")
+    assert dict(ranked.fetchall()) == expected
+    scored = con.sql(f"SELECT fs_{method}(COLUMNS(* EXCLUDE y), y) FROM t").fetchall()[0]
+    assert dict(zip(raw, scored, strict=False)) == expected

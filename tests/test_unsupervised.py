@@ -147,6 +147,16 @@ def test_eigenvectors_match_a_dense_solver(shape):
     assert degrees @ vectors == pytest.approx(0, abs=1e-4)
 
 
+def test_crowded_eigenvalues_on_a_graph_too_thick_to_factor():
+    cloud = np.random.default_rng(0).normal(size=(3000, 12))
+    thread = np.outer(np.linspace(0, 30, 1500), np.ones(12))
+    graph = neighbour_graph(as_points(np.vstack([cloud, thread])))
+    values, vectors = smoothest(graph, 4500, 3)
+    roughness = graph.weights @ (vectors[graph.heads] - vectors[graph.tails]) ** 2 / (2 * graph.weights.sum())
+    assert roughness == pytest.approx(values, abs=1e-9)
+    assert values.max() < 0.002
+
+
 def test_track_without_a_penalty_finds_fishers_discriminant():
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 

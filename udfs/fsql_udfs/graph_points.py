@@ -51,7 +51,7 @@ def as_points(
     units, means, variances = units[varying], means[varying], variances[varying]
     unit = 1.0 if standardise else float(units.max(initial=0))
     if standardise and groups is not None:
-        variances = np.bincount(groups[varying], variances)[groups[varying]]
+        variances[:] = np.bincount(groups[varying], variances)[groups[varying]]
     columns *= (1 / np.sqrt(variances) if standardise else units / unit)[:, None]
     kept, place = np.unique(_first_equal(columns), return_inverse=True)
     if not standardise:

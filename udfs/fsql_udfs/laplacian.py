@@ -25,7 +25,7 @@ def graph_scores(points: Points, graph: Graph, groups: Ints) -> Floats:
     """The score of each group of the columns that the points were made from."""
     sums = _change_and_spread(points.x, points.missing, graph.heads, graph.tails, graph.weights)
     change, spread = (np.bincount(groups, np.append(values, 0)[points.place]) for values in sums)
-    return np.divide(change, spread, out=np.full(len(change), np.nan), where=spread > 0)
+    return np.asarray(np.divide(change, spread, out=np.full(len(change), np.nan), where=spread > 0))
 
 
 def point_scores(points: Points, graph: Graph) -> Floats:

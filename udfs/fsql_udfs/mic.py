@@ -6,7 +6,6 @@ ordered variable are their ranks from 0; missing values have been removed. Cells
 
 import math
 from functools import cache
-from typing import Literal
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.mic_categories import put_in_order, table_score
 from fsql_udfs.mic_grids import Axis, all_scores, axis, best_score
-
-Estimator = Literal["mic", "mice"]
 
 EXACT_ROWS = 100_000  # grids grow no finer past this many rows
 _MOST_GRID_CELLS = 6_000
@@ -33,10 +30,10 @@ def mic(
     y_ordered: bool = True,
     alpha: float = 0.6,
     c: float = 15,
-    estimator: Estimator = "mic",
+    estimator: str = "mic",
     most_rows: int = EXACT_ROWS,
 ) -> float:
-    """MIC or MICe of a feature x and a label y: 0 for a constant, NaN without rows.
+    """The "mic" or "mice" of a feature x and a label y: 0 for a constant, NaN without rows.
 
     Past `most_rows` of weight every cell still counts in full, on the grids of `most_rows` rows.
     """
@@ -60,7 +57,7 @@ def characteristic_matrix(
     y_ordered: bool = True,
     alpha: float = 0.6,
     c: float = 15,
-    estimator: Estimator = "mic",
+    estimator: str = "mic",
     most_rows: int = EXACT_ROWS,
 ) -> Floats:
     """The scores that `mic` is the greatest of, at [bins of x - 2, bins of y - 2]; NaN for no such grid."""

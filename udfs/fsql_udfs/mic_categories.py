@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Array, Floats, Ints
 
 # Chance fits a table of this many times the usual cells about as well as it fits freely placed cuts.
 _TABLE_ALLOWANCE = 4
@@ -24,7 +24,7 @@ def _pooled(ids: Ints, weights: Floats, most: int) -> Ints:
     return _ranks(np.bincount(ids, weights))[ids]
 
 
-def _ranks(*keys: Floats) -> Ints:
+def _ranks(*keys: Array) -> Ints:
     """The place of each category when sorted by the first key, then the second, and so on."""
     return np.argsort(np.lexsort(keys[::-1]))
 

@@ -6,11 +6,14 @@ size times the entropy of its rows, so the cheapest cut has the most mutual info
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.jit import jit
+
+Index = Any  # an int; constants are passed as np.int64, or Numba would compile the callee again for each
 
 TOLERANCE = 1e-12  # a grid that cannot beat the best score by this much is not looked at
 _WORTH_BOUNDING = 24  # atoms
@@ -18,7 +21,7 @@ _BOUNDING_SHARE = 0.3  # of the work that the bounds might save
 
 
 @jit()
-def _fill_costs(below: Ints, phi: Floats, first: int, last: int, end: int, costs: Floats) -> None:
+def _fill_costs(below: Ints, phi: Floats, first: Index, last: int, end: int, costs: Floats) -> None:
     """Set `costs[start]` to the cost of the column from `start` to `end`, for `first <= start < last`."""
     rows = below.shape[1] - 1
     while first < last and below[end, rows] - below[first, rows] >= len(phi):
@@ -40,14 +43,14 @@ def _fill_costs(below: Ints, phi: Floats, first: int, last: int, end: int, costs
         for start in range(low, high):
             pair = phi[u(in_a - below[start, a])] + phi[u(in_b - below[start, b])]
             costs[start] -= pair + (phi[u(in_c - below[start, c])] + phi[u(in_d - below[start, d])])
-    for a in range(u(rows - rows % 4), everything):
-        in_a = below[end, a]
+    for spare in range(u(rows - rows % 4), everything):
+        in_spare = below[end, spare]
         for start in range(low, high):
-            costs[start] -= phi[u(in_a - below[start, a])]
+            costs[start] -= phi[u(in_spare - below[start, spare])]
 
 
 @jit(fastmath=True)
-def least_costs(below: Ints, phi: Floats, most: int) -> Floats:
+def least_costs(below: Ints, phi: Floats, most: Index) -> Floats:
     """At [l - 1], the cost of the best cut into at most l columns, for l up to `most`."""
     atoms = len(below) - 1
     least = np.zeros((most, atoms + 1))
@@ -82,7 +85,7 @@ def _priced(below: Ints, phi: Floats, price: float, budget: float, least: Floats
         for start in range(np.uint64(first), np.uint64(end)):
             total = least[start] + costs[start]
             if total < cheapest:
-                cheapest, chosen = total, start
+                cheapest, chosen = total, np.uint64(start)
         least[end], columns[end] = cheapest + price, columns[chosen] + 1
         budget -= end - first
         if budget < 0:

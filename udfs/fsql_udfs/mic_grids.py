@@ -89,14 +89,14 @@ def _atoms(cut: Axis, balanced: Axis, most_rows: int, most_atoms: int) -> Ints:
         row_of[row_edges[row] : row_edges[row + 1]] = row
     values = len(starts) - 1
     clump_starts, clump_before = np.empty(values + 1, np.uint32), np.empty(values + 1, np.int64)
-    clumps, previous = np.uint64(0), -1
+    clumps, previous = np.uint64(0), np.int64(-1)
     for value in range(values):
-        row = np.int64(row_of[others[starts[value]]])
-        if values < len(others) and row != row_of[others[starts[value + 1] - 1]]:
-            row = -2 - value
+        kind = np.int64(row_of[others[starts[value]]])
+        if values < len(others) and kind != row_of[others[starts[value + 1] - 1]]:
+            kind = np.int64(-2 - value)  # unlike any other
         clump_starts[clumps], clump_before[clumps] = starts[value], before[value]
-        clumps += np.uint64(row != previous)
-        previous = row
+        clumps += np.uint64(kind != previous)
+        previous = kind
     clump_starts[clumps], clump_before[clumps] = starts[values], before[values]
     size = np.int64(clumps)
     edges = balance(clump_before[: size + 1], most_atoms) if size > most_atoms else np.arange(size + 1)

@@ -13,13 +13,15 @@ RUN = 64  # bounds that are dismissed together, by vector instructions
 
 
 @jit()
-def keep_nearer(distances: Floats, rows: Ints, distance: float, row: int) -> None:
-    """Insert a row that is nearer than the last into a list sorted by distance, after any that tie."""
-    place = len(rows) - 1
-    while place > 0 and distances[place - 1] > distance:
-        distances[place], rows[place] = distances[place - 1], rows[place - 1]
+def keep_nearer(distances: Floats, rows: Ints, distance: float, row: np.int64) -> None:
+    """Put a row in its place, if it has one, in a list sorted by distance and then by row."""
+    place = len(rows)
+    while place > 0 and (distances[place - 1], rows[place - 1]) > (distance, row):
         place -= 1
-    distances[place], rows[place] = distance, row
+        if place + 1 < len(rows):
+            distances[place + 1], rows[place + 1] = distances[place], rows[place]
+    if place < len(rows):
+        distances[place], rows[place] = distance, row
 
 
 @jit(fastmath={"reassoc", "contract"})

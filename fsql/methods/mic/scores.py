@@ -9,7 +9,7 @@ from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.rows import load_rows
 from fsql_udfs.arrays import Floats
 from fsql_udfs.errors import choose
-from fsql_udfs.mic import EXACT_ROWS, Estimator, characteristic_matrix, grid_cells, mic
+from fsql_udfs.mic import EXACT_ROWS, characteristic_matrix, grid_cells, mic
 from fsql_udfs.threads import parallel_map
 
 _MOST_C = 1e6
@@ -22,7 +22,7 @@ _OF_ALL_GRIDS: dict[str, Callable[[Floats], float]] = {
 
 def mic_scores(
     task: Task,
-    estimator: Estimator,
+    estimator: str,
     *,
     alpha: float = 0.6,
     c: float = 15,

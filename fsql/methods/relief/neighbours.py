@@ -1,60 +1,105 @@
 """The mean difference, in each column, between rows and their nearest neighbours."""
 
+from typing import Any
+
 import numpy as np
 
 from fsql.methods.relief.space import STEPS, TILE, Space, difference, fill_bounds
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Array, Bools, Floats, Ints
 from fsql_udfs.jit import jit
 from fsql_udfs.neighbors import RUN, keep_nearer
 
-_TIE = 1e-10  # distances this close differ by rounding only
-_FAR = 2**31 - 1
+_TIE_STEPS = 2.0**33  # distances that round to the same step tie
+_FAR = 2**31 - 2
 
 
-@jit(fastmath={"reassoc"})
+@jit()
 def nearest_in_classes(space: Space, weights: Floats, edges: Ints, first: int, last: int, k: int) -> Ints:
     """For each row from `first` to `last`, its k nearest in each class; -1 where a class runs out.
 
     Classes are the runs of rows between `edges`. Ties go to the earlier row, and a row that stands for
     several is its own neighbour.
     """
-    x, gaps, unknown = space.x, space.gaps, space.unknown
     found = np.full((last - first, len(edges) - 1, k), -1)
     distances = np.full(found.shape, np.inf)
     sums, bounds = np.empty(TILE, np.uint16), np.empty(TILE, np.int32)
+    x, gaps, unknown = space.x, space.gaps, space.unknown
     for tile in range(len(space.numbers)):
         base = tile * TILE
         for row in range(first, last):
             fill_bounds(space, row, tile, sums, bounds)
+            if weights[row] <= 1 and row // TILE == tile:
+                bounds[row - base] = _FAR + 1
             for group in range(len(edges) - 1):
-                begin, end = max(edges[group] - base, 0), min(edges[group + 1] - base, TILE)
+                begin, end = max(edges[group], base), min(edges[group + 1], base + TILE)
                 if begin >= end:
                     continue
-                nearest, rows = distances[row - first, group], found[row - first, group]
-                reach = np.int32(min(nearest[-1] * STEPS, _FAR))
-                for start in range(begin, end, RUN):
-                    run = range(np.uint64(start), np.uint64(min(start + RUN, end)))
-                    within = False
-                    for seat in run:
-                        within |= bounds[seat] <= reach
-                    if not within:
-                        continue
-                    for seat in run:
-                        if bounds[seat] > reach:
-                            continue
-                        other = base + np.int64(seat)
-                        distance = 0.0
-                        if gaps[row] or gaps[other]:
-                            for column in range(x.shape[1]):
-                                distance += difference(x[row, column], x[other, column], unknown[column])
-                        else:
-                            for column in range(x.shape[1]):
-                                distance += min(abs(x[row, column] - x[other, column]), 1.0)
-                        distance = np.rint(distance / _TIE) * _TIE
-                        if distance < nearest[-1] and (other != row or weights[row] > 1):
-                            keep_nearer(nearest, rows, distance, other)
-                            reach = np.int32(min(nearest[-1] * STEPS, _FAR))
+                some, nearest, rows = (
+                    bounds[begin - base : end - base],
+                    distances[row - first, group],
+                    found[row - first, group],
+                )
+                # Early in a class, the likeliest rows go first, and rule out the rest.
+                likely = _likely(some, k) if 2 * (begin - edges[group]) < end - begin else _FAR
+                _measure(x, gaps, unknown, row, begin, some, np.int64(-_FAR), likely, nearest, rows)
+                if likely < min(nearest[-1] * STEPS, _FAR):
+                    _measure(x, gaps, unknown, row, begin, some, likely, np.int64(_FAR), nearest, rows)
     return found
+
+
+@jit()
+def _likely(bounds: Array, k: int) -> int:
+    """A value that somewhat more than k of the bounds are likely to be within."""
+    runs = 3 * k
+    length = len(bounds) // runs
+    if length < 2:
+        return _FAR
+    total = 0
+    for run in range(runs):
+        least = np.int32(_FAR)
+        for seat in range(np.uint64(run * length), np.uint64((run + 1) * length)):
+            least = min(least, bounds[seat])
+        total += int(least)
+    return total // runs
+
+
+@jit(fastmath={"reassoc"})
+def _measure(
+    x: Floats,
+    gaps: Bools,
+    unknown: Floats,
+    row: int,
+    begin: int,
+    bounds: Array,
+    above: Any,
+    within: Any,
+    nearest: Floats,
+    rows: Ints,
+) -> None:
+    """Offer as neighbours the rows from `begin` on whose bounds lie between `above` and `within`."""
+    reach = np.int32(min(nearest[-1] * STEPS, within))
+    for start in range(0, len(bounds), RUN):
+        run = range(np.uint64(start), np.uint64(min(start + RUN, len(bounds))))
+        any_near = False
+        for seat in run:
+            any_near |= bounds[seat] <= reach
+        if not any_near:
+            continue
+        for seat in run:
+            if bounds[seat] > reach or bounds[seat] <= above:
+                continue
+            other = begin + np.int64(seat)
+            distance = 0.0
+            if gaps[row] or gaps[other]:
+                for column in range(x.shape[1]):
+                    distance += difference(x[row, column], x[other, column], unknown[column])
+            else:
+                for column in range(x.shape[1]):
+                    distance += min(abs(x[row, column] - x[other, column]), 1.0)
+            distance = np.rint(distance * _TIE_STEPS) / _TIE_STEPS
+            if distance <= nearest[-1]:
+                keep_nearer(nearest, rows, distance, other)
+                reach = np.int32(min(nearest[-1] * STEPS, within))
 
 
 @jit()

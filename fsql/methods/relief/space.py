@@ -14,8 +14,8 @@ from fsql_udfs.graph_points import finite_range
 from fsql_udfs.jit import jit
 
 TILE = 1024  # rows whose coarse values stay in the processor's cache together
-STEPS = 2047  # coarse values in a column's range
-_SUMMED = 32  # this many coarse values fit a sum into 16 bits
+STEPS = 1023  # coarse values in a column's range
+_SUMMED = 64  # this many coarse values fit a sum into 16 bits
 _UNROLLED = 8
 
 

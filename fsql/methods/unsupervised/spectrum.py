@@ -1,17 +1,21 @@
 """The smoothest functions on a neighbour graph: the solutions of L y = λ D y with the least λ."""
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
 
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Array, Floats
 from fsql_udfs.graph import Graph
 
 _DENSE_ROWS = 400
 _RESTARTS = 150
 _ACCURACY = 1e-7
+_ROUGH_ACCURACY = 1e-3
 _SHIFT = 1e-9
+_THIN = 4  # mean bandwidth, in square roots of the rows
 
 
 def smoothest(graph: Graph, size: int, count: int) -> tuple[Floats, Floats]:
@@ -21,7 +25,7 @@ def smoothest(graph: Graph, size: int, count: int) -> tuple[Floats, Floats]:
     times over: those vectors set each piece, from the largest down, against all that are smaller.
     """
     half = sparse.csr_array((graph.weights, (graph.heads, graph.tails)), shape=(size, size))
-    degrees = half.sum(axis=0) + half.sum(axis=1)
+    degrees: Floats = half.sum(axis=0) + half.sum(axis=1)
     joined = np.flatnonzero(degrees)
     if len(joined) < 2:
         return np.zeros(0), np.zeros((size, 0))
@@ -41,7 +45,7 @@ def smoothest(graph: Graph, size: int, count: int) -> tuple[Floats, Floats]:
     return values, vectors
 
 
-def _contrasts(volumes: Floats, count: int) -> Floats:
+def _contrasts(volumes: Array, count: int) -> Floats:
     """Helmert's contrasts between pieces, as columns."""
     order = np.argsort(-volumes, kind="stable")
     contrasts = np.zeros((len(volumes), count))
@@ -53,7 +57,7 @@ def _contrasts(volumes: Floats, count: int) -> Floats:
 
 
 def _beyond_pieces(
-    affinity: sparse.csr_array, piece: Ints, level: Floats, count: int
+    affinity: sparse.csr_array, piece: Array, level: Floats, count: int
 ) -> tuple[Floats, Floats]:
     """The least eigenpairs of I - `affinity`, apart from the unit vector `level` of each piece."""
     size = len(piece)
@@ -65,15 +69,7 @@ def _beyond_pieces(
         return np.asarray(level * np.bincount(piece, level * vector)[piece])
 
     start = np.random.default_rng(0).normal(size=size)
-    operator = LinearOperator((size, size), lambda v: affinity @ v - 3 * levels_in(v), dtype=np.float64)
-    try:
-        basis = min(size, max(2 * count + 1, 30))
-        found, vectors = eigsh(
-            operator, count, which="LA", v0=start, ncv=basis, maxiter=_RESTARTS, tol=_ACCURACY
-        )
-        values = 1 - found
-    except ArpackNoConvergence:
-        # Eigenvalues crowd near 0 when the rows lie along a line or a sheet, and such graphs factor cheaply.
+    if _is_thin(affinity):
         shifted = sparse.csc_array((1 + _SHIFT) * sparse.eye_array(size) - affinity)
         factors = splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
 
@@ -83,5 +79,19 @@ def _beyond_pieces(
 
         operator = LinearOperator((size, size), inverse, dtype=np.float64)
         found, vectors = eigsh(operator, count, which="LA", v0=start, tol=_ACCURACY)
-        values = 1 / found - _SHIFT
-    return values[::-1], vectors[:, ::-1]
+        return 1 / found[::-1] - _SHIFT, vectors[:, ::-1]
+
+    operator = LinearOperator((size, size), lambda v: affinity @ v - 3 * levels_in(v), dtype=np.float64)
+    solve = partial(eigsh, operator, count, which="LA", v0=start, ncv=max(2 * count + 1, 30))
+    try:
+        found, vectors = solve(tol=_ACCURACY, maxiter=_RESTARTS)
+    except ArpackNoConvergence:  # eigenvalues crowd, so any mixture of their vectors is as smooth
+        found, vectors = solve(tol=_ROUGH_ACCURACY)
+    return 1 - found[::-1], vectors[:, ::-1]
+
+
+def _is_thin(affinity: sparse.csr_array) -> bool:
+    """Whether the rows lie along a line or a sheet, where eigenvalues crowd but factors stay sparse."""
+    place = np.argsort(reverse_cuthill_mckee(affinity, symmetric_mode=True))
+    earliest = np.minimum.reduceat(place[affinity.indices], affinity.indptr[:-1])
+    return bool(np.maximum(place - earliest, 0).mean() <= _THIN * np.sqrt(len(place)))
