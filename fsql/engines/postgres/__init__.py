@@ -1,0 +1,12 @@
+"""Postgres as a home for sources and score tables. It needs the `postgres` extra."""
+
+from importlib.util import find_spec
+
+from fsql_udfs.errors import FsqlError
+
+if find_spec("psycopg") is None:
+    raise FsqlError("Postgres needs psycopg. Run: pip install 'duckdb-fsql[postgres]'")
+
+from fsql.engines.postgres.engine import PostgresEngine
+
+__all__ = ["PostgresEngine"]

@@ -1,0 +1,179 @@
+"""Finding sources and storing results in Postgres."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+import psycopg
+import pyarrow as pa
+from sqlglot import exp
+
+from fsql.engines.base import Engine, Table
+from fsql.engines.postgres.link import Link
+from fsql.engines.postgres.table import PostgresTable
+from fsql.engines.postgres.types import DEFINITIONS, readings
+from fsql.engines.sql import sources
+from fsql.engines.sql.words import Node
+from fsql.progress import Progress
+from fsql_udfs.errors import FsqlError, unknown
+from fsql_udfs.kinds import Kind
+
+_LOOKUP = """
+SELECT n.nspname::text, c.relname::text, c.relkind::text
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass(%s)
+"""
+_VISIBLE = """
+SELECT table_name::text FROM information_schema.tables
+WHERE table_schema NOT IN ('pg_catalog', 'information_schema')
+"""
+_GRANTS = """
+SELECT format('GRANT %%s ON %%s TO %%s%%s', a.privilege_type, c.oid::regclass,
+              COALESCE(NULLIF(a.grantee, 0)::regrole::text, 'PUBLIC'),
+              CASE WHEN a.is_grantable THEN ' WITH GRANT OPTION' END)
+FROM pg_class c, aclexplode(c.relacl) a WHERE c.oid = to_regclass(%s)
+"""
+
+
+class _Relation(NamedTuple):
+    node: Node
+    kind: str | None  # as in pg_class; None if nothing has the name
+
+    def __str__(self) -> str:
+        return str(self.node.sql("postgres"))
+
+
+class PostgresEngine(Engine):
+    """Reads with SELECT alone, and installs nothing on the server."""
+
+    def __init__(self, database: str | psycopg.Connection[Any]) -> None:
+        self._link = Link(database)
+
+    def close(self) -> None:
+        self._link.close()
+
+    @contextmanager
+    def open(self, source: Any, progress: Progress, **read_options: Any) -> Iterator[Table]:
+        sources.check("Postgres", source, read_options)
+        with ExitStack() as snapshot:
+            snapshot.enter_context(self._link.snapshot())
+            if sources.is_query(source):
+                text = sources.one_statement(source, "postgres")
+                rows: Node = exp.Var(this=f"\n{text}\n")
+                rows = exp.Subquery(this=rows, alias=exp.TableAlias(this=exp.to_identifier("fsql_source")))
+            elif (relation := self._find(source)).kind:
+                rows = relation.node
+            else:
+                raise unknown("table or view", source, [name for (name,) in self._link.execute(_VISIBLE)])
+            yield self._table(sources.without_passwords(source), rows, snapshot, progress)
+
+    def describe(self, name: str) -> dict[str, Kind] | None:
+        with self._link.transaction():
+            relation = self._find(name)
+            if relation.kind in ("v", "m"):
+                raise FsqlError(f"{name!r} is a view, and is left as it is. Choose another name.")
+            return (
+                self._table(name, relation.node, ExitStack(), Progress()).columns if relation.kind else None
+            )
+
+    def append(self, name: str, rows: pa.Table, replacing: Mapping[str, Sequence[Any]] | None = None) -> None:
+        with self._link.transaction():
+            # Writers take turns, so that two cannot both create the table, or both replace the same rows.
+            self._link.execute(
+                "SELECT pg_advisory_xact_lock(hashtext('fsql'), hashtext(%s))",
+                sources.table_of(name).name.lower(),
+            )
+            target = self._find(name)
+            if target.kind is None:
+                listed = ", ".join(
+                    f"{_quoted(field.name)} {DEFINITIONS[field.type]}" for field in rows.schema
+                )
+                self._link.execute(f"CREATE TABLE {target} ({listed})")
+            elif replacing:
+                self._filtered(f"DELETE FROM {target}", replacing)
+            statement = f"COPY {target} ({', '.join(map(_quoted, rows.column_names))}) FROM STDIN"
+            with self._link.cursor().copy(psycopg.sql.SQL(statement)) as copy:  # type: ignore[arg-type,unused-ignore]
+                for batch in rows.to_batches(256):
+                    for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                        copy.write_row(row)
+
+    def fetch(
+        self,
+        name: str,
+        where: Mapping[str, Sequence[Any]] | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> pa.Table:
+        listed = ", ".join(map(_quoted, columns)) if columns else "*"
+        with self._link.transaction():
+            cursor = self._filtered(f"SELECT {listed} FROM {self._find(name)}", where or {})
+            rows, described = cursor.fetchall(), cursor.description or []
+        types = {psycopg.postgres.types.get_oid(spelt): arrow for arrow, spelt in DEFINITIONS.items()}
+        return pa.table(
+            {
+                c.name: pa.array([row[at] for row in rows], types.get(c.type_code))
+                for at, c in enumerate(described)
+            }
+        )
+
+    def create_view(self, name: str, table: Table, columns: Sequence[str], replace: bool) -> None:
+        assert isinstance(table, PostgresTable)
+        table.snapshot.close()  # it is read-only
+        select = f"SELECT {', '.join(map(_quoted, columns))} FROM {table.source.sql('postgres')}"
+        with self._link.transaction():
+            view = self._find(name)
+            if view.kind not in (None, "v"):
+                raise FsqlError(
+                    f"{name!r} is a table, and is left as it is. Choose another name for the view."
+                )
+            if view.kind and replace:
+                self._replace_view(view, select)
+            else:
+                self._link.execute(f"CREATE VIEW {view} AS {select}", binary=True)
+
+    def _replace_view(self, view: _Relation, select: str) -> None:
+        """Postgres replaces a view only by one with more columns. Otherwise it is made anew, with its grants."""
+        with suppress(psycopg.errors.InvalidTableDefinition, psycopg.errors.InvalidObjectDefinition):
+            with self._link.cursor().connection.transaction():
+                self._link.execute(f"CREATE OR REPLACE VIEW {view} AS {select}", binary=True)
+                self._link.execute(f"SELECT FROM {view} LIMIT 0")  # fails if the view now refers to itself
+            return
+        grants = self._link.execute(_GRANTS, str(view)).fetchall()
+        self._link.execute(f"DROP VIEW {view}")
+        try:
+            self._link.execute(f"CREATE VIEW {view} AS {select}", binary=True)
+        except psycopg.errors.UndefinedTable:
+            raise FsqlError(
+                f"The source reads {view}, so the view cannot take that name. Choose another."
+            ) from None
+        for (grant,) in grants:
+            self._link.execute(grant)
+
+    def _table(self, name: str, rows: Node, snapshot: ExitStack, progress: Progress) -> PostgresTable:
+        described = self._link.execute(
+            f"SELECT * FROM {rows.sql('postgres')} LIMIT 0", binary=True
+        ).description
+        sources.check_names([column.name for column in described or []])
+        return PostgresTable(
+            name, rows, readings(self._link, described or []), self._link, snapshot, progress
+        )
+
+    def _find(self, name: str) -> _Relation:
+        """What a name means: as it is spelt, or in lower case as unquoted SQL would take it, or taken whole."""
+        spelt = sources.table_of(name)
+        lowered = [] if '"' in name else [sources.table_of(name.lower())]
+        for node in (spelt, *lowered, exp.table_(name, quoted=True)):
+            if not node.catalog or node.catalog == self._link.cursor().connection.info.dbname:
+                for schema, table, kind in self._link.execute(_LOOKUP, node.sql("postgres")):
+                    return _Relation(exp.table_(table, schema, quoted=True), kind)
+        return _Relation(spelt, None)
+
+    def _filtered(
+        self, statement: str, where: Mapping[str, Sequence[Any]]
+    ) -> psycopg.Cursor[tuple[Any, ...]]:
+        if where:
+            tests = " AND ".join(f"{_quoted(name).replace('%', '%%')} = ANY(%s)" for name in where)
+            statement = f"{statement.replace('%', '%%')} WHERE {tests}"
+        return self._link.execute(statement, *map(list, where.values()), binary=True)
+
+
+def _quoted(name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql("postgres")

@@ -1,0 +1,53 @@
+"""Rows inside Postgres."""
+
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import ExitStack
+
+import psycopg
+import pyarrow as pa
+from sqlglot import exp
+
+from fsql.engines.postgres.link import Link
+from fsql.engines.postgres.types import Reading
+from fsql.engines.sql import words
+from fsql.engines.sql.columns import source_column
+from fsql.engines.sql.table import BeyondSql, SqlTable
+from fsql.engines.sql.words import Node
+from fsql.progress import Progress
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.kinds import Kind, kind_of
+
+
+class OutOfRange(BeyondSql, FsqlError):
+    """Postgres stops at an overflow or underflow, where the kernels carry on with infinity or 0."""
+
+
+class PostgresTable(SqlTable):
+    """The rows of `source`, as they were when `snapshot` was entered."""
+
+    def __init__(
+        self,
+        name: str,
+        source: Node,
+        readings: Mapping[str, Reading | None],
+        link: Link,
+        snapshot: ExitStack,
+        progress: Progress,
+    ) -> None:
+        self.name, self.source, self.snapshot, self.progress = name, source, snapshot, progress
+        self.columns = {name: kind_of(one.arrow) if one else Kind.NESTED for name, one in readings.items()}
+        self.stored = {
+            name: source_column(name, one.arrow, one.labels) for name, one in readings.items() if one
+        }
+        self.spellings = {name: one.value for name, one in readings.items() if one}
+        self._link = link
+
+    def run(self, purpose: str, query: Node, types: Sequence[pa.DataType]) -> Generator[list[pa.Array]]:
+        in_order = bool(query.find(exp.RowNumber)) or not query.find(exp.AggFunc)
+        text = words.render(query, "postgres", self.source, self.spellings.__getitem__)
+        try:
+            yield from self._link.batches(text, types, in_order)
+        except psycopg.errors.NumericValueOutOfRange:
+            raise OutOfRange(
+                f"{self.name} holds a number too large or too small for a double. Filter it out, or use exclude=."
+            ) from None

@@ -1,0 +1,118 @@
+"""Rows inside Spark."""
+
+import math
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from functools import partial, reduce
+from operator import and_
+from typing import Any, cast
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, types
+from pyspark.sql import functions as F
+
+from fsql.engines import spark_workers as workers
+from fsql.engines.base import Summary, Table
+from fsql.engines.sql import sources
+from fsql_udfs.errors import FsqlError
+from fsql_udfs.kinds import Kind
+
+_FAN_IN = 8  # summaries that meet at one node of the tree
+_TIMES = (types.DatetimeType, types.AnsiIntervalType)
+
+
+class SparkTable(Table):
+    """A DataFrame. Its columns go by position, so that no name needs quoting or depends on letter case."""
+
+    remote = True
+
+    def __init__(self, name: str, frame: DataFrame, select: str | None) -> None:
+        self.name, self.frame = name, frame
+        self.select = select  # what a view can keep, unless the source was a DataFrame
+        fields = frame.schema.fields
+        sources.check_names([field.name for field in fields])
+        self.columns = {field.name: kind_of_type(field.dataType) for field in fields}
+        self._fields = {field.name: (f"c{place}", field.dataType) for place, field in enumerate(fields)}
+        self._rows = frame.toDF(*(f"c{place}" for place in range(len(fields))))
+
+    def reduce(self, accumulator: Summary) -> Summary:
+        fold = partial(workers.fold, pickle.dumps(accumulator.empty()))
+        parts = self._listed(self._rows, accumulator.columns).mapInArrow(fold, "summary binary").rdd
+        depth = max(1, math.ceil(math.log(max(parts.getNumPartitions(), 1), _FAN_IN)))
+        found = workers.opened(parts.treeAggregate(None, workers.merged_with_row, workers.merged, depth))
+        if isinstance(found, FsqlError):
+            raise found
+        return accumulator.empty() if found is None else cast(Summary, found)
+
+    def count(self, label: str | None = None) -> tuple[int, int]:
+        ((labelled, everything),) = self._rows.select(F.count(self._class(label)), F.count("*")).collect()
+        return labelled, everything - labelled
+
+    def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
+        counts = self._rows.groupBy(self._class(label).alias("class")).count().limit(most + 1).toArrow()
+        found = dict(zip(counts["class"].to_pylist(), counts["count"].to_pylist(), strict=True))
+        return found if len(found) <= most else None
+
+    def draw(
+        self, columns: Sequence[str], label: str | None, rates: Mapping[Any, float] | float, seed: int
+    ) -> pa.Table:
+        rows = self._rows.where(self._class(label).isNotNull())
+        rates = rates if isinstance(rates, Mapping) else {None: rates}
+        common = float(min(rates.values(), default=1.0))
+        if common < 1:
+            rare = [F.when(self._holds(label, v), float(r)) for v, r in rates.items() if label and r > common]
+            # Spark adds the partition's number to the seed, so near seeds would share their draws.
+            rows = rows.where(F.rand(seed << 24) < F.coalesce(*rare, F.lit(common)))
+        return self._listed(rows, columns).toArrow().rename_columns(list(columns))
+
+    def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
+        keys = self._rows.select(
+            *(self._class(name).alias(f"k{at}") for at, name in enumerate(by))
+        ).distinct()
+        found = keys.toArrow().sort_by([(name, "ascending") for name in keys.columns])
+        for key in zip(*(column.to_pylist() for column in found.columns), strict=True):
+            part = copy(self)
+            part._rows = self._rows.where(reduce(and_, map(self._holds, by, key)))
+            yield key, part
+
+    def _listed(self, rows: DataFrame, columns: Sequence[str]) -> DataFrame:
+        return rows.selectExpr(*(f"{self._portable(name)} AS v{at}" for at, name in enumerate(columns)))
+
+    def _portable(self, name: str) -> str:
+        """A column in a type that Arrow carries, and that compares as it does in DuckDB."""
+        column, data_type = self._fields[name]
+        if isinstance(data_type, types.YearMonthIntervalType):
+            return f"make_dt_interval(30 * CAST(CAST({column} AS INTERVAL MONTH) AS INT))"
+        if isinstance(data_type, types.NullType):
+            return f"CAST({column} AS DOUBLE)"
+        if self.columns[name] is Kind.CATEGORY and not isinstance(data_type, types.BinaryType):
+            return f"CAST({column} AS STRING COLLATE UTF8_BINARY)"
+        return column
+
+    def _class(self, name: str | None) -> Column:
+        """A column with NULL for NaN."""
+        if name is None:
+            return F.lit(True)
+        value = F.expr(self._portable(name))
+        floating = isinstance(self._fields[name][1], types.FloatType | types.DoubleType)
+        return F.when(~F.isnan(value), value) if floating else value
+
+    def _holds(self, name: str, value: Any) -> Column:
+        # Python's datetimes without a zone would be read in the driver's.
+        local = isinstance(self._fields[name][1], types.TimestampNTZType) and value is not None
+        return self._class(name).eqNullSafe(
+            F.lit(str(value)).cast("timestamp_ntz") if local else F.lit(value)
+        )
+
+
+def kind_of_type(data_type: types.DataType) -> Kind:
+    """The kind of a Spark type."""
+    if isinstance(data_type, types.NumericType | types.NullType):
+        return Kind.NUMBER
+    if isinstance(data_type, _TIMES):
+        return Kind.TIME
+    if isinstance(data_type, types.BooleanType):
+        return Kind.BOOLEAN
+    texts = types.StringType | types.CharType | types.VarcharType | types.BinaryType
+    return Kind.CATEGORY if isinstance(data_type, texts) else Kind.NESTED

@@ -1,0 +1,47 @@
+"""What runs on Spark's workers. Summaries travel between them, and to the driver, as pickles."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from fsql_udfs.accumulator import Accumulator
+from fsql_udfs.errors import FsqlError
+
+
+def fold(settings: bytes, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """One partition's summary. Bad input takes its place, since Spark would retry and bury an exception."""
+    accumulator: Accumulator = pickle.loads(settings)
+    names = list(accumulator.columns)
+    try:
+        for batch in batches:
+            accumulator.update(batch.rename_columns(names))
+        found = pickle.dumps(accumulator)
+    except FsqlError as error:
+        found = pickle.dumps(error)
+    yield pa.record_batch({"summary": pa.array([found], pa.binary())})
+
+
+def merged(first: Any, second: Any) -> Any:
+    """Two summaries as one, or the first complaint. Each may still be a pickle; None is no summary."""
+    if first is None or second is None:
+        return second if first is None else first
+    first, second = opened(first), opened(second)
+    if isinstance(first, FsqlError) or isinstance(second, FsqlError):
+        return first if isinstance(first, FsqlError) else second
+    try:
+        first.merge(second)
+    except FsqlError as error:
+        return error
+    return first
+
+
+def merged_with_row(summary: Any, row: tuple[bytes]) -> Any:
+    """`merged`, with a row that `fold` gave."""
+    return merged(summary, bytes(row[0]))
+
+
+def opened(summary: Any) -> Any:
+    """A summary that may still be a pickle."""
+    return pickle.loads(summary) if isinstance(summary, bytes) else summary

@@ -1,0 +1,1 @@
+"""Summaries worked out by plain SQL, for any database. Nothing here knows of a connection."""

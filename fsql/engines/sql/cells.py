@@ -1,0 +1,58 @@
+"""Putting a statement's groups into a scan."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fsql_udfs import layouts as lay
+from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrow_columns import Columns
+from fsql_udfs.kinds import kind_of
+from fsql_udfs.scan import Key, Scan, Snapshot, segment_keys
+from fsql_udfs.states import keys_of
+
+
+def by_segment(values: Sequence[pa.Array], size: int) -> list[tuple[Key, Ints]]:
+    """Each segment, and which of `size` groups are in it."""
+    if not values or not size:
+        return [((), np.arange(size))] if size else []
+    _, firsts, places = np.unique(np.stack([keys_of(one) for one in values], 1), True, True, axis=0)
+    keys = segment_keys(pa.table([one.take(firsts) for one in values], [""] * len(values)))
+    members = np.split(np.argsort(places.ravel(), kind="stable"), np.cumsum(np.bincount(places.ravel()))[:-1])
+    return list(zip(keys, members, strict=True))
+
+
+def add_cells(
+    scan: Scan,
+    position: int,
+    segments: Sequence[tuple[Key, Ints]],
+    x: pa.Array,
+    y: pa.Array | None,
+    numbers: Floats,
+    y_type: pa.DataType,
+) -> None:
+    """Add groups to a feature's summaries. `numbers` holds the words of each from its weight on.
+
+    Moments have no feature values, so `x` is empty there; those of a pair have no `y` either.
+    """
+    cells = np.zeros((len(numbers), lay.WEIGHT + numbers.shape[1]), np.int64)
+    cells[:, lay.WEIGHT :] = np.ascontiguousarray(numbers).view(np.int64)
+    if len(x):
+        cells[:, lay.X] = keys_of(x)
+    if y is not None:
+        cells[:, lay.Y] = keys_of(y)
+    header = {
+        "width": cells.shape[1],
+        "x_kind": kind_of(x.type),
+        "y_kind": kind_of(y_type),
+        "integers": not pa.types.is_floating(x.type),
+        "ticks": Columns([x]).records["ticks"][0],
+    }
+    texts = y is not None and scan.target is not None and pa.types.is_large_string(y_type)
+    for segment, members in segments:
+        top = pc.max(y.take(members)).as_py() if y is not None and texts else None
+        known = header if top is None else header | {"top_key": keys_of(pa.array([top]))[0]}
+        kept = cells[members[numbers[members, 0] > 0]]
+        scan.absorb(position, Snapshot(known, kept, None if top is None else top.encode()), segment)

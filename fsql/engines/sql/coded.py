@@ -1,0 +1,101 @@
+"""Summaries of pairs and triples of columns from SQL."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from fsql.audit.duplicates import Differences
+from fsql.engines.sql import words
+from fsql.engines.sql.columns import Column
+from fsql.engines.sql.cuts import values_at
+from fsql.engines.sql.products import scaled
+from fsql.engines.sql.sets import count_sets
+from fsql.engines.sql.sums import aggregate, indicator, total
+from fsql.engines.sql.table import SqlTable
+from fsql.engines.sql.words import Node, sql
+from fsql_udfs.arrays import Ints
+from fsql_udfs.coding import Coding
+from fsql_udfs.cross_sums import LevelSums
+from fsql_udfs.joint import ABSENT, JointCounts
+from fsql_udfs.kernels.keys import MISSING
+from fsql_udfs.kinds import kind_of
+from fsql_udfs.states import keys_of
+
+
+def _axis(table: SqlTable, coding: Coding, position: int) -> tuple[Column, Callable[[pa.Array], Ints]]:
+    """What to group a column by, and the codes of the groups. Categories are coded here, as keys are hashes."""
+    column, rule = table.stored[coding.names[position]], coding.rules[position]
+    if column.continuous:
+        cuts = values_at(column, rule.keys[rule.keys != MISSING][1:])
+        places = Column(words.bucket(column.value, cuts), choices=pa.array(np.arange(len(cuts) + 1)))
+        return places, lambda groups: groups.fill_null(rule.size - 1).to_numpy()
+
+    def codes(groups: pa.Array) -> Ints:
+        found = np.empty(len(groups), np.int64)
+        rule.write(keys_of(groups), found)
+        return found
+
+    return column, codes
+
+
+def _rows(table: SqlTable, coding: Coding) -> tuple[SqlTable, Node | None]:
+    weight = None if coding.weight is None else table.stored[coding.weight].number
+    return table.usable(coding.label, coding.weight), weight
+
+
+def fill_joint_counts(table: SqlTable, joint: JointCounts) -> None:
+    """One grouping set for each table."""
+    rows, weight = _rows(table, joint.coding)
+    axes = {
+        place: _axis(table, joint.coding, place) for place in set(joint.groups.ravel().tolist()) - {ABSENT}
+    }
+    groups = [[place for place in group if place != ABSENT] for group in joint.groups.tolist()]
+    sets = [tuple(axes[place][0] for place in group) for group in groups]
+    for number, values, weights in count_sets(rows, "Count columns against each other", sets, weight):
+        codes = {place: axes[place][1](one) for place, one in zip(groups[number], values, strict=True)}
+        cells = tuple(
+            np.minimum(codes.get(place, 0), size - 1)
+            for place, size in zip(joint.groups[number].tolist(), joint.shapes[number], strict=True)
+        )
+        np.add.at(joint.table(number), cells, weights)
+
+
+def fill_level_sums(table: SqlTable, sums: LevelSums) -> None:
+    """One scan for each category column."""
+    coding = sums.coding
+    rows, weight = _rows(table, coding)
+    starts = np.append(0, np.cumsum(coding.sizes[sums.pairs[:, 0]]))
+    for category in np.unique(sums.pairs[:, 0]).tolist():
+        axis, codes = _axis(table, coding, category)
+        pairs = np.flatnonzero(sums.pairs[:, 0] == category)
+        measures = [
+            total(weight, *factors)
+            for x in (scaled(table, coding, number) for number in sums.pairs[pairs, 1])
+            for factors in ([indicator(sql(":x IS NOT NULL", x=x))], [x], [x, x])
+        ]
+        (groups,), found = aggregate(rows, "Sum each number for each category", [axis], measures)
+        for pair, block in zip(pairs, np.hsplit(found, len(pairs)), strict=True):
+            np.add.at(sums.sums, starts[pair] + codes(groups), block)
+
+
+def fill_differences(table: SqlTable, differences: Differences) -> None:
+    """One scan for all pairs."""
+    measures = []
+    for pair in differences.pairs:
+        a, b = (table.stored[name] for name in pair)
+        alike = a.storage == b.storage or not kind_of(a.arrow).ordered
+        left, right = (_spelt(column) if alike else column.number for column in (a, b))
+        measures.append(total(None, indicator(sql(":a IS DISTINCT FROM :b", a=left, b=right))))
+    _, (found,) = aggregate(table, "Compare columns that look alike", [], measures)
+    differences.found |= {pair for pair, count in zip(differences.pairs, found, strict=True) if count}
+
+
+def _spelt(column: Column) -> Node:
+    """A column's value, but an enum's label."""
+    if column.choices is None:
+        return column.value
+    labels = [
+        (words.literal(place), words.literal(label)) for place, label in enumerate(column.choices.to_pylist())
+    ]
+    return words.case(column.value.copy(), labels)

@@ -1,0 +1,82 @@
+"""Columns as SQL sees them, which is as integers, doubles or text, and their way back to Arrow."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from fsql.engines.sql import words
+from fsql.engines.sql.words import DOUBLE, INTEGER, TEXT, Node, sql
+from fsql_udfs.arrays import Array
+from fsql_udfs.kinds import Kind, kind_of
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """An expression, and the Arrow type that its values stand for.
+
+    With `choices`, the expression gives places among those: the labels of an enum, or one value for each bucket.
+    """
+
+    value: Node
+    arrow: pa.DataType = INTEGER
+    choices: pa.Array | None = None
+
+    @property
+    def storage(self) -> pa.DataType:
+        """The type of the expression."""
+        if self.choices is None and self.arrow in (DOUBLE, TEXT):
+            return self.arrow
+        return INTEGER
+
+    @property
+    def continuous(self) -> bool:
+        """Whether neighbouring values may share a bucket."""
+        return kind_of(self.arrow) in (Kind.NUMBER, Kind.TIME)
+
+    @property
+    def number(self) -> Node:
+        """An ordered column as a double."""
+        return self.value if self.storage == DOUBLE else words.cast(self.value.copy(), DOUBLE)
+
+    @property
+    def finite(self) -> Node:
+        """As `number`, with NULL for the infinities."""
+        if self.storage != DOUBLE:
+            return self.number
+        return sql("NULLIF(NULLIF(:x, :low), :high)", x=self.value, low=-np.inf, high=np.inf)
+
+    def restore(self, stored: pa.Array) -> pa.Array:
+        """What the database gave, in the column's Arrow type."""
+        if self.choices is not None:
+            return self.choices.take(stored)
+        return (stored.cast(pa.int32()) if self.arrow == pa.date32() else stored).cast(self.arrow)
+
+    def store(self, values: pa.Array) -> pa.Array:
+        """The inverse of `restore`, for a column of the source."""
+        if pa.types.is_dictionary(self.arrow):
+            return values.indices.cast(INTEGER)
+        return (values.cast(pa.int32()) if self.arrow == pa.date32() else values).cast(self.storage)
+
+    def holds(self, value: Any) -> Node:
+        """Whether the column equals a Python value, or is NULL for None."""
+        if value is None:
+            return sql(":x IS NULL", x=self.value)
+        if self.choices is not None:
+            return sql(":x = :place", x=self.value, place=self.choices.to_pylist().index(value))
+        return sql(":x = :value", x=self.value, value=self.store(pa.array([value], self.arrow))[0].as_py())
+
+    def bucketed(self, firsts: Array) -> Self:
+        """The column with each value rounded down to one of the ascending `firsts`, given as they are stored."""
+        return replace(
+            self, value=words.bucket(self.value, firsts[1:]), choices=self.restore(pa.array(firsts))
+        )
+
+
+def source_column(name: str, arrow: pa.DataType, labels: pa.Array | None = None) -> Column:
+    """A column of the source; `labels` are those of an enum."""
+    if labels is None:
+        return Column(words.stored(name), arrow)
+    choices = pa.DictionaryArray.from_arrays(np.arange(len(labels), dtype=np.int32), labels)
+    return Column(words.stored(name), choices.type, choices)

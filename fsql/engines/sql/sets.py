@@ -1,0 +1,126 @@
+"""Many contingency tables from few scans, through GROUPING SETS."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from fsql.engines.sql import words
+from fsql.engines.sql.columns import Column
+from fsql.engines.sql.table import SqlTable, restored
+from fsql.engines.sql.words import DOUBLE, INTEGER, Node, sql
+from fsql_udfs.arrays import Floats
+
+Axes = tuple[Column, ...]
+Slot = tuple[pa.DataType, int]  # an output column: a type, and the place among a set's axes of that type
+
+_MOST_AXES, _MOST_SETS, _MOST_CELLS = 60, 256, 1_000_000  # in one scan
+_SCANS_AT_ONCE = 3  # Postgres does not share one GROUPING SETS among workers, but gives each its own
+_UNKNOWN_LEVELS = 30
+
+
+def count_sets(
+    table: SqlTable, purpose: str, sets: Sequence[Axes], weight: Node | None, large: bool = True
+) -> Iterator[tuple[int, list[pa.Array], Floats]]:
+    """For each set, in any order: its place in `sets`, and the values and weight of the cells that occur.
+
+    The work on a `large` table is cut into scans that can run side by side.
+    """
+    askers: dict[frozenset[Column], list[int]] = {}
+    for place, axes in enumerate(sets):
+        askers.setdefault(frozenset(axes), []).append(place)
+    distinct = [tuple(dict.fromkeys(sets[first])) for first, *_ in askers.values()]
+    scans = _scans(distinct, min(_MOST_SETS, -(-len(distinct) // (_SCANS_AT_ONCE if large else 1))))
+    with table.progress.bar("tables", len(distinct)) as advance:
+        for start in range(0, len(scans), _SCANS_AT_ONCE):
+            together = scans[start : start + _SCANS_AT_ONCE]
+            for axes, values, weights in _counted(table, purpose, together, weight):
+                found = dict(zip(axes, restored(axes, values), strict=True))
+                for place in askers[frozenset(axes)]:
+                    yield place, [found[axis] for axis in sets[place]], weights
+                advance(1)
+
+
+def _scans(sets: Sequence[Axes], most: int) -> list[list[Axes]]:
+    """Runs of sets whose hash tables should fit in the server's memory together."""
+    scans: list[list[Axes]] = []
+    used, cells = set[Column](), 0.0
+    for axes in sets:
+        size = np.prod(
+            [_UNKNOWN_LEVELS if axis.choices is None else float(len(axis.choices)) for axis in axes]
+        )
+        if not scans or len(scans[-1]) == most or len(used.union(axes)) > _MOST_AXES or cells > _MOST_CELLS:
+            scans.append([])
+            used, cells = set(), 0.0
+        scans[-1].append(axes)
+        used, cells = used.union(axes), cells + float(size) / 4  # few tables are full
+    return scans
+
+
+def _slots(axes: Axes) -> list[Slot]:
+    seen = Counter[pa.DataType]()
+    slots = []
+    for axis in axes:
+        slots.append((axis.storage, seen[axis.storage]))
+        seen[axis.storage] += 1
+    return slots
+
+
+def _counted(
+    table: SqlTable, purpose: str, scans: Sequence[Sequence[Axes]], weight: Node | None
+) -> Iterator[tuple[Axes, list[pa.Array], Floats]]:
+    sets = [axes for scan in scans for axes in scan]
+    slots = list(dict.fromkeys(slot for axes in sets for slot in _slots(axes)))
+    firsts = np.cumsum([0, *map(len, scans)]).tolist()
+    queries = [_scan(table, scan, first, slots, weight) for scan, first in zip(scans, firsts, strict=False)]
+    query = reduce(lambda left, right: exp.union(left, right, distinct=False, copy=False), queries)
+    numbers, weights, *values = table.fetch(
+        purpose, query, [INTEGER, DOUBLE, *(storage for storage, _ in slots)]
+    )
+    order = np.argsort(numbers.to_numpy(), kind="stable")
+    ends = np.cumsum(np.bincount(numbers.to_numpy(), minlength=len(sets)))
+    for axes, rows in zip(sets, np.split(order, ends[:-1]), strict=True):
+        yield axes, [values[slots.index(slot)].take(rows) for slot in _slots(axes)], weights.to_numpy()[rows]
+
+
+def _scan(
+    table: SqlTable, sets: Sequence[Axes], first: int, slots: Sequence[Slot], weight: Node | None
+) -> Node:
+    """A row for each cell: the number of its set, its weight, and the set's values in their slots."""
+    names = {axis: f"k{place}" for place, axis in enumerate(dict.fromkeys(a for axes in sets for a in axes))}
+    rows = table.select(*(axis.value.as_(name) for axis, name in names.items()))
+    if weight is not None:
+        rows.select(weight.as_("w"), copy=False)
+    everywhere = set(names).intersection(*sets)
+    bits = {axis: 1 << place for place, axis in enumerate(names) if axis not in everywhere}
+    absent = [
+        sql("GROUPING(:k) * CAST(:bit AS BIGINT)", k=exp.column(names[a]), bit=bit) for a, bit in bits.items()
+    ]
+    mask = (
+        reduce(lambda left, right: exp.Add(this=left, expression=right), absent) if absent else exp.convert(0)
+    )
+    listed = [exp.Tuple(expressions=[exp.column(names[axis]) for axis in axes]) for axes in sets]
+    cells = exp.select(
+        mask.as_("mask"), sql("COUNT(*)" if weight is None else "SUM(w)").as_("n"), *names.values()
+    )
+    cells.from_(words.once(rows), copy=False)
+    cells.set("group", exp.Group(grouping_sets=[exp.GroupingSets(expressions=listed)]))
+    masks = [sum(bit for axis, bit in bits.items() if axis not in axes) for axes in sets]
+
+    def by_set(choices: Sequence[Node | None], storage: pa.DataType) -> Node:
+        branches = [(exp.convert(m), c) for m, c in zip(masks, choices, strict=True) if c is not None]
+        if not branches:
+            return words.cast(exp.null(), storage)
+        return (
+            choices[0] if all(c == choices[0] for c in choices) else words.case(exp.column("mask"), branches)
+        )
+
+    filled = [{s: exp.column(names[a]) for s, a in zip(_slots(axes), axes, strict=True)} for axes in sets]
+    number = by_set([exp.convert(first + place) for place in range(len(sets))], INTEGER)
+    values = [by_set([one.get(slot) for one in filled], slot[0]).as_(f"x{n}") for n, slot in enumerate(slots)]
+    return exp.select(number.as_("table_number"), "n", *values).from_(
+        cells.subquery("fsql_cells", copy=False)
+    )

@@ -1,0 +1,65 @@
+"""Sources given as text, for the engines that are not DuckDB."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+
+from fsql.engines.duck import _QUERY, _parts, _without_secrets
+from fsql.engines.sql.words import Node
+from fsql_udfs.errors import FsqlError
+
+_IN_TEXT = re.compile(r"(password\s*=\s*)(''[^']*''|'[^']*'|[^\s'&]+)", re.I)
+
+
+def check(engine: str, source: Any, read_options: Mapping[str, Any]) -> None:
+    """Refuse files and tables in memory, which only DuckDB reads."""
+    if read_options:
+        raise FsqlError(f"Option {next(iter(read_options))!r} is for files, which need a client on DuckDB.")
+    if not isinstance(source, str):
+        raise FsqlError(
+            f"A {type(source).__name__} cannot be a source on {engine}. Give the name of a table or a query, "
+            "or use fsql.Client() for files and tables in memory."
+        )
+
+
+def check_names(columns: Sequence[str]) -> None:
+    """Refuse a source that has two columns of one name."""
+    for name, count in Counter(columns).items():
+        if count > 1:
+            raise FsqlError(f"The source has {count} columns named {name!r}. Give each its own name with AS.")
+
+
+def is_query(source: str) -> bool:
+    """Whether a source is a query, rather than a name."""
+    return bool(_QUERY.match(source))
+
+
+def one_statement(query: str, dialect: str) -> str:
+    """A query as it was typed, without its closing semicolon."""
+    try:
+        tokens = sqlglot.tokenize(query, dialect)
+    except sqlglot.errors.TokenError:
+        raise FsqlError("The query has a quote or a comment that is never closed.") from None
+    ends = [token.token_type == sqlglot.TokenType.SEMICOLON for token in tokens]
+    if True not in ends:
+        return query
+    if not all(ends[ends.index(True) :]):
+        raise FsqlError("A source that is a query must be one SELECT statement.")
+    return query[: tokens[ends.index(True)].start]
+
+
+def table_of(name: str) -> Node:
+    """A name of up to three parts, each quoted."""
+    *scope, table = _parts(name)
+    if len(scope) > 2:
+        return exp.table_(name, quoted=True)
+    return exp.table_(table, *reversed(scope), quoted=True)
+
+
+def without_passwords(text: str) -> str:
+    """Text without the passwords of the URLs and connection strings in it."""
+    return _IN_TEXT.sub(r"\1***", _without_secrets(text))

@@ -1,0 +1,82 @@
+"""Many aggregates over one grouping, in as few statements as a select list allows."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from fsql.engines.sql import words
+from fsql.engines.sql.columns import Column
+from fsql.engines.sql.table import SqlTable, places, restored
+from fsql.engines.sql.words import DOUBLE, Node, sql
+from fsql_udfs.arrays import Floats
+from fsql_udfs.errors import FsqlError
+
+MOST_LISTED = 1_500  # in one select list; Postgres allows 1,664
+_OF_NOTHING = {exp.Min: np.inf, exp.Max: -np.inf}
+
+
+class Measure(NamedTuple):
+    """An aggregate of the product of some doubles. Factors that are one object are worked out once a row."""
+
+    factors: Sequence[Node]
+    function: type[exp.Expression] = exp.Sum
+
+
+def total(weight: Node | None, *factors: Node) -> Measure:
+    """The weighted sum of a product, over the rows in which no factor is NULL."""
+    listed = [*([] if weight is None else [weight]), *factors]
+    return Measure(listed, exp.Sum if listed else exp.Count)
+
+
+def indicator(test: Node) -> Node:
+    """1 where a test holds, and NULL elsewhere."""
+    return sql("CASE WHEN :test THEN :one END", test=test, one=1.0)
+
+
+def aggregate(
+    table: SqlTable, purpose: str, groups: Sequence[Column], measures: Sequence[Measure]
+) -> tuple[list[pa.Array], Floats]:
+    """The values of the groups, ascending, and a row of measures for each. A sum of nothing is 0."""
+    keys: list[pa.Array] = []
+    found: list[Floats] = []
+    for some in _runs(measures, MOST_LISTED - len(groups)):
+        types = [*(group.storage for group in groups), *[DOUBLE] * len(some)]
+        result = table.fetch(purpose, _statement(table, groups, some), types)
+        if found and result[: len(groups)] != keys:
+            raise FsqlError(
+                f"The rows of {table.name} changed between two scans. Store them in a table first."
+            )
+        keys = result[: len(groups)]
+        found += [
+            values.fill_null(_OF_NOTHING.get(measure.function, 0.0)).to_numpy()  # type: ignore[call-overload]
+            for measure, values in zip(some, result[len(groups) :], strict=True)
+        ]
+    return restored(groups, keys), np.array(found).T
+
+
+def _runs(measures: Sequence[Measure], most: int) -> Iterator[Sequence[Measure]]:
+    start, factors = 0, set[int]()
+    for place, measure in enumerate(measures):
+        if max(place - start, len(factors)) >= most:
+            yield measures[start:place]
+            start, factors = place, set()
+        factors.update(map(id, measure.factors))
+    yield measures[start:]
+
+
+def _statement(table: SqlTable, groups: Sequence[Column], measures: Sequence[Measure]) -> Node:
+    factors = {id(factor): factor for measure in measures for factor in measure.factors}
+    names = {key: f"v{place}" for place, key in enumerate(factors)}
+    keys = [f"g{place}" for place in range(len(groups))]
+    inner = [group.value.as_(key) for group, key in zip(groups, keys, strict=True)]
+    inner += [factor.as_(names[key]) for key, factor in factors.items()]
+    aggregates = [
+        function(this=words.product([exp.column(names[id(f)]) for f in listed]) if listed else exp.Star())
+        for listed, function in measures
+    ]
+    query = exp.Select(expressions=[*map(exp.column, keys), *aggregates])
+    query.from_(words.once(table.select(*inner or [exp.convert(1).as_("one")])), copy=False)
+    return query.group_by(*keys, copy=False).order_by(*places(len(keys)), copy=False) if keys else query

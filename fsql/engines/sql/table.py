@@ -1,0 +1,161 @@
+"""A table that is reached only through SQL."""
+
+from abc import abstractmethod
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from copy import copy
+from pkgutil import resolve_name
+from typing import Any, Self
+
+import pyarrow as pa
+from sqlglot import exp
+
+from fsql.engines.base import Summary, Table
+from fsql.engines.sql import words
+from fsql.engines.sql.columns import Column
+from fsql.engines.sql.words import Node, sql
+from fsql.engines.stream import reduce_batches
+from fsql.progress import Progress
+
+# For each accumulator that SQL can fill, `f(table, empty accumulator)`, imported on first use.
+_FILLERS = {
+    "fsql_udfs.scan.Scan": "scans:fill_scan",
+    "fsql_udfs.gram.Gram": "products:fill_gram",
+    "fsql_udfs.cross_sums.NumberSums": "products:fill_number_sums",
+    "fsql_udfs.cross_sums.LevelSums": "coded:fill_level_sums",
+    "fsql_udfs.joint.JointCounts": "coded:fill_joint_counts",
+    "fsql.audit.duplicates.Differences": "coded:fill_differences",
+}
+
+
+class BeyondSql(Exception):
+    """The database's arithmetic cannot give this summary, so its rows must pass through the client."""
+
+
+class SqlTable(Table):
+    """Turns what the methods ask into statements. A subclass runs them."""
+
+    remote = True
+    stored: dict[str, Column]  # every column that is not nested
+    progress: Progress
+    _tests: tuple[Node, ...] = ()
+
+    @abstractmethod
+    def run(self, purpose: str, query: Node, types: Sequence[pa.DataType]) -> Generator[list[pa.Array]]:
+        """A query's result, some rows at a time. One without aggregates keeps the order of the table."""
+
+    def select(self, *expressions: Node) -> Node:
+        """A query of these rows."""
+        query = exp.Select(expressions=[node.copy() for node in expressions]).from_(
+            words.source(), copy=False
+        )
+        return query.where(words.all_of(self._tests), copy=False) if self._tests else query
+
+    def only(self, *tests: Node) -> Self:
+        """The rows that pass some tests."""
+        part = copy(self)
+        part._tests = (*self._tests, *tests)
+        return part
+
+    def usable(self, label: str | None, weight: str | None = None) -> Self:
+        """The rows that have a label and a positive weight."""
+        tests = ((":x IS NOT NULL", label), (":x > 0", weight))
+        return self.only(*(sql(test, x=self.stored[name].value) for test, name in tests if name is not None))
+
+    def fetch(self, purpose: str, query: Node, types: Sequence[pa.DataType]) -> list[pa.Array]:
+        """A query's whole result."""
+        batches = [[pa.array([], storage) for storage in types], *self.run(purpose, query, types)]
+        return [pa.concat_arrays(list(parts)) for parts in zip(*batches, strict=True)]
+
+    def reduce(self, accumulator: Summary) -> Summary:
+        filler = _FILLERS.get(f"{type(accumulator).__module__}.{type(accumulator).__name__}")
+        if filler is None:
+            return self.stream(accumulator)
+        filled = accumulator.empty()
+        try:
+            resolve_name(f"{__package__}.{filler}")(self, filled)
+        except BeyondSql:
+            return self.stream(accumulator)
+        return filled
+
+    def stream(self, accumulator: Summary) -> Summary:
+        """`reduce`, by passing the rows through the client in flat memory."""
+        names = list(accumulator.columns)
+        columns = [self.stored[name] for name in names]
+        query = self.select(*(column.value for column in columns))
+        purpose = "Stream columns into a summary that the client keeps"
+        with closing(self.run(purpose, query, [column.storage for column in columns])) as parts:
+            batches = (pa.record_batch(restored(columns, part), names) for part in parts)
+            return reduce_batches(accumulator, batches, self.progress)
+
+    def count(self, label: str | None = None) -> tuple[int, int]:
+        labelled = sql("COUNT(*)") if label is None else sql("COUNT(:x)", x=self.stored[label].value)
+        found = self.fetch("Count the rows", self.select(labelled, sql("COUNT(*)")), [words.INTEGER] * 2)
+        return found[0][0].as_py(), found[1][0].as_py() - found[0][0].as_py()
+
+    def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
+        if label is None:
+            return {True: self.count()[0]}
+        column = self.stored[label]
+        query = self.select(column.value, sql("COUNT(*)")).group_by("1").limit(most + 1)
+        values, counts = self.fetch("Count each class", query, [column.storage, words.INTEGER])
+        if len(values) > most:
+            return None
+        return dict(zip(column.restore(values).to_pylist(), counts.to_pylist(), strict=True))
+
+    def draw(
+        self, columns: Sequence[str], label: str | None, rates: Mapping[Any, float] | float, seed: int
+    ) -> pa.Table:
+        chosen = [self.stored[name] for name in columns]
+        rates = rates if isinstance(rates, Mapping) else {None: rates}
+        common = float(min(rates.values(), default=1.0))
+        query = self.usable(label).select(*(c.value.as_(f"c{place}") for place, c in enumerate(chosen)))
+        if common < 1:
+            rare = [
+                (self.stored[label].holds(value), words.literal(float(rate)))
+                for value, rate in rates.items()
+                if label is not None and rate > common
+            ]
+            rate = words.case(None, rare, words.literal(common)) if rare else words.literal(common)
+            query = query.select(row_number().as_("place"), rate.as_("rate"), copy=False)
+            query = (
+                exp.select(*(exp.column(f"c{place}") for place in range(len(chosen))))
+                .from_(query.subquery("fsql_rows", copy=False), copy=False)
+                .where(sql(":draw < rate", draw=words.chance([exp.column("place")], seed)), copy=False)
+            )
+        purpose = (
+            "Draw a sample" if common < 1 else "Read the rows, which are few enough not to need sampling"
+        )
+        return pa.table(
+            restored(chosen, self.fetch(purpose, query, [c.storage for c in chosen])), list(columns)
+        )
+
+    def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
+        columns = [self.stored[name] for name in by]
+        query = self.select(*(column.value for column in columns)).distinct().order_by(*places(len(by)))
+        found = restored(columns, self.fetch("List the segments", query, [c.storage for c in columns]))
+        for key in zip(*(values.to_pylist() for values in found), strict=True):
+            yield key, self.only(*map(Column.holds, columns, key))
+
+    def pilot(self, columns: Sequence[Column], weight: Node, rate: float) -> list[pa.Array]:
+        """A share of the distinct rows of some columns, as stored and whatever their order; then their weights."""
+        values = [column.value for column in columns]
+        drawn = self.only(sql(":draw < :rate", draw=words.chance(values, 0), rate=rate))
+        query = drawn.select(*values, weight).group_by(*map(str, range(1, len(columns) + 1)), copy=False)
+        types = [*(column.storage for column in columns), words.DOUBLE]
+        return self.fetch("Sample the numeric columns, to see which have many values", query, types)
+
+
+def restored(columns: Sequence[Column], stored: Sequence[pa.Array]) -> list[pa.Array]:
+    """Some columns of a result, in their Arrow types."""
+    return [column.restore(values) for column, values in zip(columns, stored, strict=False)]
+
+
+def row_number() -> Node:
+    """A row's place in the table."""
+    return sql("ROW_NUMBER() OVER ()")
+
+
+def places(count: int) -> list[Node]:
+    """ORDER BY for the first columns of a query."""
+    return [exp.Ordered(this=exp.convert(place + 1), nulls_first=False) for place in range(count)]

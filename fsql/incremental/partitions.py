@@ -1,0 +1,200 @@
+"""Adding partitions, and scoring ranges of them."""
+
+import builtins
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from fsql.client import READ_OPTIONS
+from fsql.engines.base import Engine
+from fsql.incremental import ranges
+from fsql.incremental.loads import ABSENT, Load
+from fsql.incremental.shelf import Manifest, Shelf
+from fsql.incremental.stored import DriftTable, StoredTable
+from fsql.methods import filters, registry
+from fsql.methods.base import FeatureScore, Method
+from fsql.progress import Progress
+from fsql.request import Request
+from fsql.result import Result
+from fsql.run import Origin
+from fsql_udfs.errors import FsqlError, choose, unknown
+from fsql_udfs.scores import SCORES
+
+_ADD_OPTIONS = ("features", "exclude", "weight")
+_LISTED = pa.schema(
+    {
+        "partition": pa.string(),
+        "rows": pa.int64(),
+        "unlabelled": pa.int64(),
+        "features": pa.int64(),
+        "bytes": pa.int64(),
+        "target": pa.string(),
+    }
+)
+
+
+class Partitions:
+    """Summaries in one table, all of one target.
+
+    A range of partitions is a name, `"first..last"` with both ends included and either left open, or a list.
+
+    >>> import fsql
+    >>> days = fsql.Client().partitions("days")
+    >>> days.add(pa.table({"x": [0, 1], "y": [0, 1]}), "y", partition="2026-01-01")
+    ['2026-01-01']
+    >>> days.add(pa.table({"x": [0, 1], "y": [1, 0]}), "y", partition="2026-01-02")
+    ['2026-01-02']
+    >>> days.rank(method="info_gain", last=1).scores, days.rank(method="info_gain").scores
+    ({'x': 1.0}, {'x': 0.0})
+    """
+
+    def __init__(self, engine: Engine, table_name: str, progress: Progress) -> None:
+        self._shelf, self._progress = Shelf(engine, table_name), progress
+
+    def add(
+        self,
+        source: Any,
+        target: str | None = None,
+        *,
+        partition: Any = None,
+        by: str | None = None,
+        **options: Any,
+    ) -> builtins.list[str]:
+        """Summarise a source as the one `partition`, or as one for each value of the column `by`; return their names.
+
+        Each takes the place of any stored partition of its name, all in one write. It takes `features`,
+        `exclude`, `weight` and the options of the file reader. Without a target, only `variance` and `drift` work.
+        """
+        if (partition is None) == (by is None):
+            raise FsqlError(
+                "Give either partition=, the name of this load, or by=, a column that holds the names."
+            )
+        if not isinstance(by, str | None):
+            raise FsqlError(f"by must be the name of one column, not {by!r}.")
+        for option in options.keys() - {*_ADD_OPTIONS, *READ_OPTIONS}:
+            raise unknown("option of add", option, [*_ADD_OPTIONS, *READ_OPTIONS])
+        name = None if partition is None else ranges.name_of(partition)
+        stored = self._shelf.manifests()
+        reading = {key: value for key, value in options.items() if key in READ_OPTIONS and value is not None}
+        given = {key: options.get(key) for key in _ADD_OPTIONS} | {"by": by}
+        with self._shelf.engine.open(source, self._progress, **reading) as table:
+            request = Request.of(_method("variance"), table, target, given, self._progress)
+            task = request.task
+            if ABSENT in task.features:
+                raise FsqlError("A column has no name. Give it one, or leave it out with exclude=.")
+            load = table.reduce(Load(task.features, task.target, task.weight, next(iter(request.by), None)))
+        names = {key: name or ranges.name_of(key[0]) for key in load.scans["spread"].segments}
+        for part in sorted(stored.keys() - set(names.values()))[:1]:
+            kept = self._shelf.opened(part, stored[part])
+            if (kept.target, kept.weight) != (task.target, task.weight):
+                raise FsqlError(
+                    f"{self._shelf.name!r} holds summaries with target={kept.target!r} and weight={kept.weight!r}. "
+                    "Give the same, or use another table."
+                )
+        self._shelf.write(load, names)
+        return ranges.chosen(names.values(), None)
+
+    def rank(
+        self, over: Any = None, method: str = "relevance", *, last: int | None = None, **options: Any
+    ) -> Result:
+        """Score every column over a range of partitions, or its `last` few; by default over all.
+
+        It takes any one-column method with its options, `features`, `exclude` and the keep rules.
+        """
+        return self._scored(over, method, last, options, choosing=False)
+
+    def select(
+        self, over: Any = None, method: str = "relevance", *, last: int | None = None, **options: Any
+    ) -> Result:
+        """As `rank`; without a keep rule, columns of no importance go."""
+        return self._scored(over, method, last, options, choosing=True)
+
+    def drift(self, before: Any = None, after: Any = None, method: str = "psi", **options: Any) -> Result:
+        """How far each column's distribution differs between two ranges, in all rows, labelled or not.
+
+        By default `after` is the last partition, and `before` is all that precede `after`.
+        `method` is any score built on counts, such as `psi`, `ks` or `chi2`.
+        """
+        found = _method(method)
+        if SCORES[found.name].family != SCORES["psi"].family:
+            raise FsqlError(f"Drift is measured on counts, which {found.name} is not. Use psi, ks or chi2.")
+        stored = self._stored()
+        later = ranges.chosen(stored, after, 1 if after is None else None)
+        everything = ranges.chosen(stored, None)
+        earlier = (
+            everything[: everything.index(later[0])] if before is None else ranges.chosen(stored, before)
+        )
+        if not earlier or set(earlier) & set(later):
+            raise FsqlError(
+                "Drift needs two ranges of partitions that do not overlap. Set before= and after=."
+            )
+        table = DriftTable(self._shelf, self._opened(stored, [*earlier, *later]), self._progress, later)
+        return self._answer(table, table.side, found, options, False, {"before": earlier, "after": later})
+
+    def list(self) -> pa.Table:
+        """A row for each stored partition, in order."""
+        stored = self._shelf.manifests()
+        rows = [
+            (part, one.rows, one.unlabelled, len(one.forms), sum(one.sizes.values()), one.target)
+            for part, one in self._opened(stored, ranges.chosen(stored, None)).items()
+        ]
+        return pa.Table.from_pylist([dict(zip(_LISTED.names, row, strict=True)) for row in rows], _LISTED)
+
+    def _stored(self) -> dict[str, builtins.list[bytes]]:
+        if stored := self._shelf.manifests():
+            return stored
+        raise FsqlError(f"There are no partitions in {self._shelf.name!r}. Add one first.")
+
+    def _opened(
+        self, stored: dict[str, builtins.list[bytes]], parts: builtins.list[str]
+    ) -> dict[str, Manifest]:
+        return {part: self._shelf.opened(part, stored[part]) for part in parts}
+
+    def _scored(
+        self, over: Any, method: str, last: int | None, options: dict[str, Any], choosing: bool
+    ) -> Result:
+        found, stored = _method(method), self._stored()
+        parts = ranges.chosen(stored, over, last)
+        table = StoredTable(self._shelf, self._opened(stored, parts), self._progress)
+        if found.supervised and table.target is None:
+            raise FsqlError(
+                f"{found.name} needs a target, and {table.name!r} was loaded without one. Use variance or drift."
+            )
+        return self._answer(table, table.target, found, options, choosing, {"partitions": parts})
+
+    def _answer(
+        self,
+        table: StoredTable,
+        target: str | None,
+        method: Method,
+        options: dict[str, Any],
+        choosing: bool,
+        covered: dict[str, Any],
+    ) -> Result:
+        for name in ("target", "weight", "by"):
+            if options.get(name) is not None:
+                raise FsqlError(f"{name}= is fixed when a partition is added, so it cannot be given here.")
+        request = Request.of(method, table, target, options, self._progress)
+        outcome = request.outcome(request.task)
+        outcome.scores = [
+            FeatureScore(row.feature, n=0, note=table.clashes[row.feature])
+            if row.feature in table.clashes
+            else row
+            for row in outcome.scores
+        ]
+        request = replace(request, settings=request.settings | covered)
+        result = request.results([((), outcome)], choosing, Origin(self._shelf.engine))
+        assert isinstance(result, Result)
+        return result
+
+
+def _method(name: str) -> Method:
+    """A one-column method that works on summaries. On a table, MIC reads rows instead."""
+    name = choose("method", name, [method.name for method in registry.METHODS])
+    if name not in SCORES:
+        raise FsqlError(f"{name} needs the rows. Stored summaries serve: {', '.join(SCORES)}.")
+    template, score = filters.METHODS[0], SCORES[name]
+    return replace(
+        template, name=name, presets=(score,), supervised=score.labelled, direction=score.direction
+    )
