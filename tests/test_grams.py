@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from fsql.engines.memory import MemoryTable
 from fsql.learn.encoding import Encoder
-from fsql.learn.grams import class_grams, fold_grams
+from fsql.learn.folds import make_folds
+from fsql.learn.grams import class_grams, row_grams, scan_folds
 from fsql.learn.moments import SumsEncoder
 from fsql.methods.base import Task
 from fsql.rows import load_rows
@@ -45,6 +46,11 @@ def raw_table(n=600, seed=0):
     )
 
 
+def held_in_memory(task, cv, time=None):
+    rows = load_rows(task, 1000, ["fold", "day"])
+    return row_grams(rows, rows.y[:, None], make_folds(rows, cv, None, time) if cv else [])
+
+
 def assert_same(found, expected):
     assert found.weight == pytest.approx(expected.weight)
     np.testing.assert_allclose(found.mean, expected.mean, rtol=1e-12, atol=1e-10)
@@ -53,10 +59,10 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
-@pytest.mark.parametrize("folds", [{"cv": "fold"}, {"cv": 3, "time": "day"}, {"cv": None}])
-def test_a_scan_gives_the_moments_of_the_encoded_rows(folds, weight):
+@pytest.mark.parametrize(("cv", "time"), [("fold", None), (3, "day"), (None, None)])
+def test_a_scan_gives_the_moments_of_the_encoded_rows(cv, time, weight):
     task = Task(MemoryTable(raw_table()), FEATURES, "y", weight)
-    scanned, held = fold_grams(task, max_rows=10, **folds), fold_grams(task, **folds)
+    scanned, held = scan_folds(task, cv, None, time), held_in_memory(task, cv, time)
     assert scanned.usage == held.usage
     assert scanned.usage.skipped > 0
     assert scanned.source.tolist() == held.source.tolist()
@@ -68,7 +74,7 @@ def test_a_scan_gives_the_moments_of_the_encoded_rows(folds, weight):
 
 def test_plain_numbers_match_numpy():
     table = raw_table()
-    grams = fold_grams(Task(MemoryTable(table), ("plain", "w"), "offset"), cv=3)
+    grams = held_in_memory(Task(MemoryTable(table), ("plain", "w"), "offset"), cv=3)
     matrix = np.column_stack([table[name] for name in ("plain", "w", "offset")])
     np.testing.assert_allclose(grams.whole.scatter, np.cov(matrix.T, bias=True) * len(matrix), atol=1e-4)
     assert [split.test.weight for split in grams.splits] == [200] * 3
@@ -119,4 +125,4 @@ def test_random_folds_spread_equal_rows_and_hashed_folds_keep_groups():
 def test_a_scan_refuses_bad_labels_and_weights(columns, message):
     task = Task(MemoryTable(pa.table({"x": [1, 2, 3], **columns})), ("x",), "y", "w")
     with pytest.raises(FsqlError, match=message):
-        fold_grams(task, max_rows=2)
+        scan_folds(task, 2, None, None)

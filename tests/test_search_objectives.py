@@ -148,6 +148,23 @@ def test_worker_processes_give_the_same_scores(monkeypatch):
     assert shared.subsets == alone.subsets
 
 
+def test_subsets_too_large_for_newton_steps_go_to_the_estimator(monkeypatch):
+    newton = select(table(*CANCER), "sfs", k=3, scoring="log_loss")
+    monkeypatch.setattr("fsql.methods.search.from_margins._MOST_NEWTON", 1)
+    mixed = select(table(*CANCER), "sfs", k=3, scoring="log_loss")
+    assert mixed.subsets[1] == newton.subsets[1]
+    assert mixed.subsets[3] != newton.subsets[3]
+    assert_same_subsets(mixed, newton, 1e-2)
+
+
+@pytest.mark.parametrize("estimator", ["logistic", "ridge"])
+def test_counts_from_a_group_by_are_shared_among_the_folds(estimator):
+    cells = [(a, b, y, 30 if b == y else 10) for a in (0, 1) for b in (0, 1) for y in (0, 1)]
+    a, b, y, n = map(list, zip(*cells, strict=True))
+    result = select(pa.table({"a": a, "b": b, "y": y, "n": n}), "sfs", weight="n", estimator=estimator)
+    assert (result.selected, result.rows) == (["b"], 8)
+
+
 def test_a_class_that_a_fold_never_trains_on():
     x, y = planted(rows=90, classes=2)
     y[0] = 2

@@ -25,6 +25,7 @@ ROWS = table(*planted())
         ({"k": "5-6"}, {5, 6}),
         ({"k": range(1, 3)}, {2}),
         ({"k": "parsimonious"}, {3}),
+        ({}, {3}),
         ({"tol": 0.01}, {3}),
         ({"tol": 0.01, "k": 2}, {2}),
         ({"tol": 0.01, "k": 6}, {3}),
@@ -69,7 +70,7 @@ def test_tol_and_a_target_end_a_search_early():
 def test_without_k_a_forward_search_ends_when_it_stops_gaining():
     result = select(table(*planted(rows=5000, columns=60)), "sfs")
     assert max(result.subsets) == 13
-    assert result.selected[:3] == ["f1", "f3", "f4"]
+    assert result.selected == ["f1", "f3", "f4"]
 
 
 @pytest.mark.parametrize("method", STRATEGIES)

@@ -15,7 +15,8 @@ LARGE_SEARCH = """
 import fsql
 columns = ", ".join(f"(hash(i * 64 + {j}) >> 44)::DOUBLE AS x{j}" for j in range(50))
 label = " + ".join(f"x{j}" for j in range(0, 50, 5))
-source = f"SELECT *, {label} + (hash(i * 64 + 63) >> 44)::DOUBLE AS y FROM (SELECT i, {columns} FROM range(100000000) t(i))"
+rows = f"SELECT i, {columns} FROM range(100000000) t(i)"
+source = f"SELECT *, {label} + (hash(i * 64 + 63) >> 44)::DOUBLE AS y FROM ({rows})"
 result = fsql.Client().select(source, target="y", exclude=["i"], method="sfs", k=10, estimator="ridge")
 assert result.rows == 100_000_000 and set(result.selected) == {f"x{j}" for j in range(0, 50, 5)}
 """

@@ -1,12 +1,12 @@
 """A task's model matrix as moments, for each fold or class.
 
-Up to `max_rows` they come from rows in memory, on the folds and encodings that any estimator would get.
-Past it they come from one scan of every row, in flat memory.
+From rows in memory, they follow the folds and encodings that any estimator would get. From a scan, they
+cover every row in flat memory.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from operator import add
 from typing import Any
@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from fsql.learn.encoding import Encoder, common_levels
-from fsql.learn.estimators import labels
-from fsql.learn.folds import Fold, fold_columns, make_folds
+from fsql.learn.folds import Fold, fold_columns
 from fsql.learn.moments import Moments, SumsEncoder
 from fsql.learn.options import whole
 from fsql.methods.base import FeatureScore, Outcome, Task
@@ -26,8 +25,8 @@ from fsql_udfs.gram import MOST_CELLS, Gram, Term
 from fsql_udfs.gram import TooWideError as TooWideError
 from fsql_udfs.kinds import as_numbers
 from fsql_udfs.parts import AtRandom, ByHash, ByRange, ByValue, Parts
+from fsql_udfs.threads import parallel_map
 
-MAX_ROWS = 100_000
 _LABEL_BINS = 10
 _PREVIEW_ROWS = 100_000  # the sample that finds a scan's common levels and its cuts in time
 
@@ -79,21 +78,6 @@ class ClassGrams:
     usage: Usage
 
 
-def fold_grams(
-    task: Task, cv: Any = 5, groups: str | None = None, time: str | None = None, max_rows: int = MAX_ROWS
-) -> FoldGrams:
-    """The moments for regressing on a numeric label; without `cv`, only those of all rows.
-
-    Past `max_rows`, folds that `can_scan` refuses are made from a sample.
-    """
-    if task.table.count(task.target)[0] > whole("max_rows", max_rows, 2) and can_scan(task, cv, groups, time):
-        return scan_folds(task, cv, groups, time)
-    rows = load_rows(task, max_rows, fold_columns(cv, groups, time))
-    y = labels(task, rows, False)
-    folds = [] if cv is None else make_folds(rows, cv, groups, time, seed=task.seed)
-    return row_grams(rows, y[:, None], folds)
-
-
 def can_scan(task: Task, cv: Any, groups: str | None, time: str | None) -> bool:
     """Whether a row's fold can be told from that row alone: not so for a splitter, or two fold options."""
     ordered = time is None or task.table.columns[time].ordered
@@ -120,7 +104,7 @@ def row_grams(rows: Rows, targets: Floats, folds: Sequence[Fold]) -> FoldGrams:
     every = np.arange(len(targets))
     if plain and _leaves_one_part_out(folds, len(targets)):
         source = np.arange(len(rows.features))
-        tests = [moments(None, test) for _, test in folds]
+        tests = parallel_map(partial(moments, None), [test for _, test in folds])
         before, after = list(accumulate(tests[:-1])), list(accumulate(tests[:0:-1]))[::-1]
         trains = [after[0], *map(add, before, after[1:]), before[-1]]
         splits = [Split(train, test, source) for train, test in zip(trains, tests, strict=True)]
@@ -134,7 +118,7 @@ def row_grams(rows: Rows, targets: Floats, folds: Sequence[Fold]) -> FoldGrams:
 
 
 def scan_folds(task: Task, cv: Any, groups: str | None, time: str | None) -> FoldGrams:
-    """The moments of every row, for folds that `can_scan`."""
+    """The moments of every row, with a numeric label, for folds that `can_scan`; no folds without `cv`."""
     preview = _preview(task, time)
     parts: Parts
     if cv is None:

@@ -30,7 +30,7 @@ def solve_subsets(scatter: Floats, cross: Floats, masks: Bools, cutoff: float = 
     if not positive_definite(scatter, np.where(constant, -np.maximum(largest, 1), floor)):
         return _least_norm(scatter, cross, masks, cutoff)
     diagonal[constant] = 1
-    shared = masks.all(axis=0)
+    shared = np.asarray(masks.all(axis=0))
     if (~masks).sum() < masks[:, ~shared].sum():
         return _by_dropping(scatter, cross, masks)
     return _by_adding(scatter, cross, masks, shared)
@@ -53,17 +53,18 @@ def by_width(masks: Bools, copies: int = 1) -> Iterator[tuple[Ints, Ints]]:
     A group is small enough to hold `copies` square blocks for each of its subsets.
     """
     widths = masks.sum(axis=1)
-    for width in np.unique(widths[widths > 0]).tolist():
+    for width in set(widths.tolist()) - {0}:
         members = np.flatnonzero(widths == width)
         step = max(1, _CELLS_AT_ONCE // (copies * width * width))
-        for some in np.split(members, range(step, len(members), step)):
+        for first in range(0, len(members), step):
+            some = members[first : first + step]
             yield some, np.nonzero(masks[some])[1].reshape(len(some), width)
 
 
 def blocks(matrices: Floats, columns: Ints) -> Floats:
     """For each matrix, the square block of each row of `columns`."""
     flat = matrices.reshape(*matrices.shape[:-2], -1)
-    return np.take(flat, columns[:, :, None] * matrices.shape[-1] + columns[:, None, :], axis=-1)
+    return np.asarray(np.take(flat, columns[:, :, None] * matrices.shape[-1] + columns[:, None, :], axis=-1))
 
 
 def _each(scatter: Floats, cross: Floats, masks: Bools) -> Floats:
@@ -100,7 +101,10 @@ def _by_adding(scatter: Floats, cross: Floats, masks: Bools, shared: Bools) -> F
 
 def _by_dropping(scatter: Floats, cross: Floats, masks: Bools) -> Floats:
     """Solve for every column, and then force the dropped ones to zero."""
-    inverse, full = np.linalg.inv(scatter), np.linalg.solve(scatter, cross)
+    inverse, full = (
+        np.asarray(np.linalg.inv(scatter), np.float64),
+        np.asarray(np.linalg.solve(scatter, cross), np.float64),
+    )
     return (full[:, None] - _times(inverse, _each(inverse, full, ~masks))) * masks[:, :, None]
 
 

@@ -12,9 +12,10 @@ from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.jit import jit
 
 _BLOCK = 256  # rows worked on at a time, which stay in the fastest cache
-_CONVERGED = 1e-9  # mean squared change of the margins; the last step squares the error again
-_WARM_PASSES = 12
-_COLD_PASSES = 200
+_SMALL_STEP = 1e-3  # after a mean squared change of the margins under this, the Hessian is kept
+_SLOW = 1e-2  # unless the next squared step is more than this share of the last
+_WARM_PASSES = 20
+_MOST_PASSES = 200
 _FAST = {"contract", "reassoc", "nsz"}
 
 
@@ -25,10 +26,12 @@ def fit_logistic(
     penalty: float | Floats = 1.0,
     columns: Ints | None = None,
     start: Floats | None = None,
+    tolerance: float = 1e-8,
 ) -> Floats:
     """The coefficients of `columns` (by default all) of a column-major matrix, with the intercept last.
 
-    `y` holds each of 0..classes-1. `start` is a nearby answer to begin from. The GIL is released.
+    `y` holds each of 0..classes-1. `start` is a nearby answer to begin from, and `tolerance` the typical
+    error that may be left in the log odds. The GIL is released.
     """
     columns = np.arange(matrix.shape[1]) if columns is None else columns
     classes = int(y.max()) + 1 if start is None else max(2, len(start))
@@ -38,34 +41,40 @@ def fit_logistic(
         np.ascontiguousarray(matrix.T),
         np.ascontiguousarray(columns, np.int64),
         np.ascontiguousarray(y, np.int64),
-        np.ones(len(y)) if weights is None else np.require(weights, np.float64, "CW"),
+        np.ones(len(y)) if weights is None else np.ascontiguousarray(weights, np.float64),
         np.full(len(columns), penalty, np.float64),
         coefficients,
+        tolerance,
     )
     return coefficients
 
 
 @jit()
-def _newton(x: Floats, columns: Ints, y: Ints, weights: Floats, penalty: Floats, beta: Floats) -> None:
+def _newton(
+    x: Floats, columns: Ints, y: Ints, weights: Floats, penalty: Floats, beta: Floats, tolerance: float
+) -> None:
     """Improve `beta` in place. A start that does not converge quickly is given up for zero."""
     size, width = beta.size, beta.shape[1]
     flat = beta.reshape(size)
     gradient, step, hessian = np.empty(size), np.zeros(size), np.empty((size, size))
-    fall = 0.0  # how steeply the loss fell where `step` began
-    for done in range(_WARM_PASSES + _COLD_PASSES):
-        if done == _WARM_PASSES:
+    warm = np.count_nonzero(flat) > 0
+    fresh = True  # whether this pass computes a Hessian
+    fall = curvature = 0.0  # how steeply the loss fell where `step` began; the rows' total curvature
+    for done in range(_MOST_PASSES):
+        if warm and done == _WARM_PASSES:
             flat[:] = 0.0
             step[:] = 0.0
-            fall = 0.0
-        _derivatives(x, columns, y, weights, beta, gradient, hessian)
+            fall, fresh = 0.0, True
+        _derivatives(x, columns, y, weights, beta, gradient, hessian, fresh)
         slope = bend = 0.0
         for i in range(size):
-            if i % width < width - 1:
-                gradient[i] += penalty[i % width] * flat[i]
-                hessian[i, i] += penalty[i % width]
-            slope += gradient[i] * step[i]
-            for j in range(i + 1):
-                bend += (1 if i == j else 2) * hessian[i, j] * step[i] * step[j]
+            pull = penalty[i % width] if i % width < width - 1 else 0.0
+            gradient[i] += pull * flat[i]
+            if fresh:
+                hessian[i, i] += pull
+                slope += gradient[i] * step[i]
+                for j in range(i + 1):
+                    bend += (1 if i == j else 2) * hessian[i, j] * step[i] * step[j]
         if slope > 0 and not (slope < fall / 4 and fall / 2 < bend < 2 * fall):  # overshot: go part way back
             share = min(0.9, max(0.1, fall / (fall + slope)))
             for i in range(size):
@@ -73,51 +82,68 @@ def _newton(x: Floats, columns: Ints, y: Ints, weights: Floats, penalty: Floats,
                 step[i] *= share
             fall *= share
             continue
-        curvature = hessian[size - 1, size - 1]
-        fall = _descend(hessian, gradient, step)
+        if fresh:
+            curvature = hessian[size - 1, size - 1]
+            _factorise(hessian)
+        before, fall = fall, _descend(hessian, gradient, step)
         for i in range(size):
             flat[i] += step[i]
-        if not fall > _CONVERGED * curvature:
+        rate = fall / before if fall < before else 1.0
+        if not fall * max(rate, min(1.0, fall / curvature)) > tolerance**2 * curvature:
             return
+        fresh = fall > _SMALL_STEP * curvature or (before > 0 and rate > _SLOW)
 
 
 @jit(fastmath=_FAST)
-def _descend(hessian: Floats, gradient: Floats, step: Floats) -> float:
-    """Solve hessian @ step = -gradient in place, skipping dependent directions; give the fall."""
-    size = len(step)
-    fall = 0.0
-    for i in range(size):
-        row = hessian[i]
+def _factorise(matrix: Floats) -> None:
+    """Cholesky's factor in the lower triangle, with reciprocals on the diagonal: 0 for a dependent row."""
+    for i in range(len(matrix)):
+        row = matrix[i]
         floor = row[i] * 1e-13
         for j in range(i + 1):
-            other = hessian[j]
+            other = matrix[j]
             rest = row[j]
             for t in range(j):
                 rest -= row[t] * other[t]
             if j < i:
                 row[j] = rest * other[j]
             else:
-                row[i] = 1 / np.sqrt(rest) if rest > floor else 0.0  # the diagonal holds reciprocals
+                row[i] = 1 / np.sqrt(rest) if rest > floor else 0.0
+
+
+@jit()
+def _descend(factor: Floats, gradient: Floats, step: Floats) -> float:
+    """Set Newton's step, and give the rate at which the loss falls along it."""
+    fall = 0.0
+    for i in range(len(step)):
         rest = -gradient[i]
         for t in range(i):
-            rest -= row[t] * step[t]
-        step[i] = rest * row[i]
+            rest -= factor[i, t] * step[t]
+        step[i] = rest * factor[i, i]
         fall += step[i] * step[i]
-    for i in range(size - 1, -1, -1):
-        step[i] *= hessian[i, i]
+    for i in range(len(step) - 1, -1, -1):
+        step[i] *= factor[i, i]
         for t in range(i):
-            step[t] -= hessian[i, t] * step[i]
+            step[t] -= factor[i, t] * step[i]
     return fall
 
 
 @jit(fastmath=_FAST)
 def _derivatives(
-    x: Floats, columns: Ints, y: Ints, weights: Floats, beta: Floats, gradient: Floats, hessian: Floats
+    x: Floats,
+    columns: Ints,
+    y: Ints,
+    weights: Floats,
+    beta: Floats,
+    gradient: Floats,
+    hessian: Floats,
+    both: bool,
 ) -> None:
-    """The gradient and the lower triangle of the Hessian of the unpenalised loss."""
+    """The gradient of the unpenalised loss and, if `both`, the lower triangle of its Hessian."""
     outputs, width = beta.shape
     gradient[:] = 0.0
-    hessian[:] = 0.0
+    if both:
+        hessian[:] = 0.0
     block, chance, work = np.ones((width, _BLOCK)), np.empty((outputs, _BLOCK)), np.empty((3, _BLOCK))
     residual, bend, scaled = work[0], work[1], work[2]
     for first in range(0, len(y), _BLOCK):
@@ -132,16 +158,19 @@ def _derivatives(
             p, own = chance[c], c + (outputs == 1)
             for i in range(n):
                 residual[i] = w[i] * (p[i] - (1.0 if label[i] == own else 0.0))
-            for d in range(c + 1):
+            for j in range(width):
+                column, total = block[j], 0.0
+                for i in range(n):
+                    total += residual[i] * column[i]
+                gradient[c * width + j] += total
+            for d in range(c + 1 if both else 0):
                 q, same = chance[d], 1.0 if c == d else 0.0
                 for i in range(n):
                     bend[i] = w[i] * p[i] * (same - q[i])
                 for j in range(width):
-                    column, total = block[j], 0.0
+                    column = block[j]
                     for i in range(n):
                         scaled[i] = bend[i] * column[i]
-                        total += residual[i] * column[i]
-                    gradient[c * width + j] += same * total
                     for t in range(0, j + 1, 4):  # four sums share each load; any past the last are dropped
                         x0, x1 = block[t], block[min(t + 1, j)]
                         x2, x3 = block[min(t + 2, j)], block[min(t + 3, j)]
@@ -191,7 +220,7 @@ def _chances(block: Floats, beta: Floats, n: int, chance: Floats, top: Floats, t
 
 @jit(fastmath={"contract"}, inline="always")
 def _exp(x: float) -> float:
-    """exp(x) for x <= 0, to 1e-15 absolute. Unlike the library's, it compiles to vector instructions."""
+    """exp(x) for x <= 0, to 1e-14 absolute. Unlike the library's, it compiles to vector instructions."""
     t = (x if x > -50.0 else -50.0) / 64
     tail = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t / 362880)))
     t = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * tail))))

@@ -22,10 +22,9 @@ def of_predictions(name: str, classes: int | None) -> Metric | None:
     measure, _, average = name.partition("_")
     if measure in ("f1", "recall", "precision") and average in ("", "macro", "weighted"):
         return partial(_by_class, classes, measure, average or ("macro" if classes > 2 else "binary"))
-    return {
-        "accuracy": _accuracy,
-        "balanced_accuracy": partial(_by_class, classes, "recall", "balanced"),
-    }.get(name)
+    if name == "balanced_accuracy":
+        return partial(_by_class, classes, "recall", "balanced")
+    return _accuracy if name == "accuracy" else None
 
 
 def of_margins(name: str, classes: int | None, probabilities: bool) -> Metric | None:
@@ -56,7 +55,7 @@ def _r2(predicted: Floats, y: Floats, weights: Floats | None) -> Floats:
     """Undefined for one row. A label that never varies gives 1 if it is met, and else 0."""
     errors = _mean((predicted - y) ** 2, weights)
     if y.min() == y.max():
-        return (errors == 0) * (np.nan if len(y) < 2 else 1.0)
+        return np.where(len(y) < 2, np.nan, errors == 0)
     return 1 - errors / _mean((y - _mean(y, weights)) ** 2, weights)
 
 
@@ -113,25 +112,40 @@ def _mean_auc(margins: Floats, y: Ints, weights: Floats | None) -> Floats:
 
 def _ranked(scores: Floats, positive: Array, weights: Floats | None) -> Floats:
     """AUC and average precision, 2 by models."""
-    weights = np.ones(len(positive)) if weights is None else weights
-    scores = np.ascontiguousarray(scores)
     found = np.empty((2, len(scores)))
-    _walk_down(scores, np.argsort(scores, axis=1), weights * positive, weights * ~positive, found)
+    _walk_down(*_ascending(scores, positive, weights), *_ascending(scores, ~positive, weights), found)
     return found
 
 
+def _ascending(scores: Floats, among: Array, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Each model's sorted scores of some rows, and their weights: without any, one row of ones for all."""
+    scores = np.compress(among, scores, axis=1)
+    if weights is None:
+        scores.sort(axis=1)
+        return scores, np.ones((1, scores.shape[1]))
+    order = scores.argsort(axis=1)
+    return np.take_along_axis(scores, order, 1), weights[among][order]
+
+
 @jit()
-def _walk_down(scores: Floats, orders: Ints, positives: Floats, negatives: Floats, found: Floats) -> None:
-    for model in range(len(scores)):
-        score, order = scores[model], orders[model]
-        true = false = true_before = false_before = area = precision = 0.0
-        for place in range(len(order) - 1, -1, -1):
-            row = order[place]
-            true += positives[row]
-            false += negatives[row]
-            if place == 0 or score[order[place - 1]] != score[row]:
-                area += (false - false_before) * (true + true_before)
-                precision += (true - true_before) * true / (true + false)
-                true_before, false_before = true, false
-        found[0, model] = area / (2 * true * false)
+def _walk_down(ones: Floats, one_weights: Floats, zeros: Floats, zero_weights: Floats, found: Floats) -> None:
+    for model in range(len(ones)):
+        one, one_weight = ones[model], one_weights[model % len(one_weights)]
+        zero, zero_weight = zeros[model], zero_weights[model % len(zero_weights)]
+        true = false = area = precision = 0.0
+        i, j = len(one) - 1, len(zero) - 1
+        while i >= 0:
+            score, tied = one[i], one_weight[i]
+            i -= 1
+            while i >= 0 and one[i] == score:
+                tied += one_weight[i]
+                i -= 1
+            while j >= 0 and zero[j] >= score:
+                false += zero_weight[j]
+                area += zero_weight[j] * (true + tied / 2 if zero[j] == score else true)
+                j -= 1
+            true += tied
+            precision += tied * true / (true + false)
+        below = zero_weight[: j + 1].sum()
+        found[0, model] = (area + below * true) / (true * (false + below))
         found[1, model] = precision / true if true > 0 else 0.0

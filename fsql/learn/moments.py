@@ -22,14 +22,13 @@ class Moments:
     def of(cls, matrix: Floats, weights: Floats | None = None) -> Self:
         """The moments of a finite matrix with at least one row, which is overwritten."""
         weight = float(len(matrix) if weights is None else weights.sum())
-        first = matrix[0].copy()
+        first = matrix[0 if weights is None else weights.argmax()].copy()  # near enough to the mean
         with np.errstate(invalid="ignore", over="ignore"):
             matrix -= first
             mean = (np.ones(len(matrix)) if weights is None else weights) @ matrix / weight
-            matrix -= mean
             if weights is not None:
                 matrix *= np.sqrt(weights)[:, None]
-            return cls(weight, first + mean, matrix.T @ matrix)
+            return cls(weight, first + mean, matrix.T @ matrix - weight * np.outer(mean, mean))
 
     def __add__(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight

@@ -18,8 +18,10 @@ def solve_lassos(scatter: Floats, cross: Floats, l1: Floats, masks: Bools) -> Fl
     for matrix, pull, penalty, unit, out in zip(
         scatter, cross / scale, l1 / scale, scale, found, strict=True
     ):
-        arrays = map(np.ascontiguousarray, (matrix / np.outer(unit, unit), pull, penalty, masks))
-        _solve_each(*arrays, _TOLERANCE * float(np.abs(pull).max()), out)
+        correlations, pull, penalty, masks = map(
+            np.ascontiguousarray, (matrix / np.outer(unit, unit), pull, penalty, masks)
+        )
+        _solve_each(correlations, pull, penalty, masks, _TOLERANCE * float(np.abs(pull).max()), out)
     return found / scale[:, None]
 
 

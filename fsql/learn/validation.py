@@ -10,12 +10,12 @@ import numpy as np
 from fsql.engines.memory import MemoryTable
 from fsql.learn.encoding import Encoder
 from fsql.learn.estimators import Model, choose_model
-from fsql.learn.folds import Fold, fold_columns
-from fsql.learn.grams import MAX_ROWS
+from fsql.learn.folds import Fold
 from fsql.learn.trials import Folded, Trial, on_training_rows
 from fsql.methods.base import Task
+from fsql.methods.models.sample import Holdout, Sample, row_limit
 from fsql.progress import Progress
-from fsql.rows import Rows, load_rows
+from fsql.rows import Rows
 from fsql.run import plain
 from fsql_udfs.arrays import Ints
 from fsql_udfs.errors import FsqlError
@@ -42,7 +42,7 @@ def validate(
     groups: str | None = None,
     time: str | None = None,
     tune: Any = None,
-    max_rows: int = MAX_ROWS,
+    max_rows: int | None = None,
     selected: Sequence[str] | None = None,
     also: Sequence[str] = (),
 ) -> dict[str, Any]:
@@ -57,8 +57,9 @@ def validate(
     if on_training_rows(cv, groups, time):
         raise FsqlError("Validation needs rows to hold out; give cv as a number of at least 2.")
     model = choose_model(task, estimator, problem)
-    rows = load_rows(task, max_rows, [*fold_columns(cv, groups, time), *also])
-    data = Folded.of(task, rows, model, scoring, cv, groups, time)
+    holdout = _Holdout(cv, groups, time, tuple(also))
+    sample = Sample.load(task, model.classification, row_limit(task, max_rows), holdout)
+    rows, data = sample.rows, sample.folded(task, model, scoring)
     judge = _Judge(task, data, _grid(model, tune), groups, time)
     choices, chosen, every, nothing = [], [], [], []
     with task.progress.bar("validation", len(data.folds)) as advance:
@@ -83,12 +84,23 @@ def validate(
         "difference_error": gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else None,
         "selections": choices,
         "frequency": {name: count / len(choices) for name, count in picks.most_common()},
-        "rows": len(rows.x),
+        "rows": sample.usage.rows,
         "sampled_from": rows.sampled_from,
     }
     if judge.grid and selected:
         report["parameters"] = judge.tuned(judge.narrowed(selected), np.arange(len(rows.x)))
     return dict(plain(report))
+
+
+@dataclass(frozen=True)
+class _Holdout(Holdout):
+    """Also brings along the columns that the method's own folds read."""
+
+    also: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        return [*super().columns, *self.also]
 
 
 @dataclass(frozen=True)

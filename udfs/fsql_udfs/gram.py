@@ -140,7 +140,7 @@ class Gram:
             matrix, low, high = self._vectors(batch, order, starts)
             if weights is not None:
                 matrix *= np.sqrt(weights[order])
-            for number, (part, start, end) in enumerate(zip(present, starts, ends, strict=True)):
+            for number, (part, start, end) in enumerate(zip(present.tolist(), starts, ends, strict=True)):
                 some = matrix[:, start:end]
                 self._add_sums(keys[part], Sums(some @ some.T, low[:, number], high[:, number]))
         self.rows += len(used)

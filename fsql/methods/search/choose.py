@@ -1,29 +1,27 @@
 """Picking the quickest objective that gives the answer asked for."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from fsql.learn import metrics
 from fsql.learn.estimators import choose_model, classifies, scoring_name
-from fsql.learn.folds import fold_columns
-from fsql.learn.grams import MAX_ROWS, TooWideError, Usage, can_scan, fold_grams
-from fsql.learn.linear_form import LinearForm, linear_form
-from fsql.learn.trials import Folded, on_training_rows
+from fsql.learn.grams import FoldGrams, Usage, can_scan
+from fsql.learn.linear_form import linear_form
+from fsql.learn.trials import on_training_rows
 from fsql.methods.base import Task
+from fsql.methods.models.sample import Holdout, Sample, moments_or_rows, row_limit
 from fsql.methods.search import criteria, from_grams
 from fsql.methods.search.from_margins import MarginObjective
 from fsql.methods.search.from_rows import Confirmed, EstimatorObjective
 from fsql.methods.search.objective import NO_REPEATS, FunctionObjective, Objective, users_objective
-from fsql.rows import load_rows
 from fsql_udfs.errors import FsqlError, choose
 
 CRITERIA = (*criteria.DISTANCES, "cfs")
-_FEWEST_ROWS = 10_000
-_CELLS_HELD = 25_000_000
+_GRAM_CELLS = 50_000_000  # held by default for least squares, where the folds rule out a scan
 _CONFIRMED_ROWS = 10_000
-_MOST_NEWTON_CLASSES = 20  # past this, Newton steps are slower than the estimator's own
 
 
 def criterion_objective(task: Task, criterion: Any, monotone: bool, problem: str) -> Objective:
@@ -52,9 +50,7 @@ class CrossValidation:
     estimator: Any
     scoring: Any
     problem: str
-    cv: Any
-    groups: str | None
-    time: str | None
+    holdout: Holdout
     max_rows: int | None
     fast: bool
     jobs: int
@@ -64,42 +60,33 @@ class CrossValidation:
         """From Gram matrices if the model and the score allow, else from rows."""
         model = choose_model(task, self.estimator, self.problem)
         form = linear_form(model) if self.fast else None
-        quick = None
+        limit = row_limit(task, self.max_rows)
+        few = min(_CONFIRMED_ROWS, limit) if form and form.iterative else 0
+        quick: Objective | None = None
+        found: FoldGrams | Sample | None = None
         if form and not model.classification and isinstance(self.scoring, str | None):
-            quick = self._from_grams(task, form, scoring_name(self.scoring, False))
-            if quick and not (form.iterative and self._few(quick.usage)):
-                return quick
-        folds = (self.cv, self.groups, self.time)
-        rows = load_rows(task, self._most_rows(task), fold_columns(*folds))
-        data = Folded.of(task, rows, model, self.scoring, *folds)
-        scoring, classes = data.trial.scoring, data.trial.classes
-        if form and not quick and isinstance(scoring, str):
-            metric = metrics.of_margins(scoring, classes, form.logistic)
-            if metric and not (form.logistic and (classes or 0) > _MOST_NEWTON_CLASSES):
-                quick = MarginObjective(data, form, metric)
-        if form is None or quick is None:
-            return EstimatorObjective(data, self.jobs, self.timed)
-        if form.iterative and self._few(quick.usage):
-            return Confirmed(quick, EstimatorObjective(data, 1, self.timed), counts_rows=not quick.rounds)
-        return quick
+            scoring = scoring_name(self.scoring, False)
+            found = self._moments_or_rows(task, limit) if scoring in from_grams.SCORINGS else None
+            if isinstance(found, FoldGrams):
+                quick = from_grams.GramObjective(task, found, form, scoring)
+                if quick.usage.rows > few:
+                    return quick
+        sample = (
+            found
+            if isinstance(found, Sample)
+            else Sample.load(task, model.classification, limit, self.holdout)
+        )
+        data = sample.folded(task, model, self.scoring)
+        own = cache(lambda: EstimatorObjective(data, sample.usage, self.jobs, self.timed))
+        if form and not quick and isinstance(data.trial.scoring, str):
+            metric = metrics.of_margins(data.trial.scoring, data.trial.classes, form.logistic)
+            quick = metric and MarginObjective(data, sample.usage, form, metric, own)
+        if quick is None:
+            return own()
+        return quick if quick.usage.rows > few else Confirmed(quick, own())
 
-    def _from_grams(self, task: Task, form: LinearForm, scoring: str) -> Objective | None:
-        if scoring not in from_grams.SCORINGS:
-            return None
-        most = self._most_rows(task)
-        if self.max_rows is None and not can_scan(task, self.cv, self.groups, self.time):
-            most = max(most, 2 * _CELLS_HELD // len(task.features))
-        try:
-            cv = None if on_training_rows(self.cv, self.groups, self.time) else self.cv
-            grams = fold_grams(task, cv, self.groups, self.time, most)
-        except TooWideError:
-            return None
-        return from_grams.GramObjective(task, grams, form, scoring)
-
-    def _most_rows(self, task: Task) -> int:
-        default = min(MAX_ROWS, max(_FEWEST_ROWS, _CELLS_HELD // len(task.features)))
-        return default if self.max_rows is None else self.max_rows
-
-    def _few(self, usage: Usage) -> bool:
-        """Whether the rows are few enough to check with the estimator itself, and fit in `max_rows`."""
-        return usage.rows <= min(_CONFIRMED_ROWS, self.max_rows or _CONFIRMED_ROWS)
+    def _moments_or_rows(self, task: Task, limit: int) -> FoldGrams | Sample:
+        folds = (self.holdout.cv, self.holdout.groups, self.holdout.time)
+        if self.max_rows is None and not can_scan(task, *folds):
+            limit = max(limit, _GRAM_CELLS // len(task.features))
+        return moments_or_rows(task, limit, None if on_training_rows(*folds) else self.holdout)

@@ -45,6 +45,9 @@ class Distance(Objective):
         variances = np.einsum("cii->ci", covariances)
         variances[:, ~usable] = 1
         if name in ("bhattacharyya", "divergence"):  # or a level that one class lacks would outweigh all else
+            categorical = np.array([not task.table.columns[feature].ordered for feature in task.features])
+            marks = categorical[grams.source] | (np.diff(grams.source, prepend=-1) == 0)
+            variances[:, marks] = variances[:, marks].max(axis=0)
             flat = np.isin(grams.source, grams.source[(variances <= 0).any(axis=0)])
             variances[:, flat] += (grams.spans[flat] / scale[flat]) ** 2 / sizes.min()
         if not positive_definite(covariances, np.array(_RIDGE)):

@@ -8,7 +8,7 @@ from time import monotonic
 import numpy as np
 
 from fsql.methods.search.sequential import everything
-from fsql.methods.search.state import Search
+from fsql.methods.search.state import Search, joined
 from fsql_udfs.arrays import Ints
 from fsql_udfs.errors import FsqlError
 
@@ -76,7 +76,7 @@ def _prune(search: Search, full: Ints, size: int) -> None:
         if comb(len(droppable), drops) <= few:
             staying = np.setdiff1d(subset, droppable, assume_unique=True)
             for kept in _combinations(droppable, len(droppable) - drops, few):
-                search.scores(np.sort(np.hstack([np.tile(staying, (len(kept), 1)), kept]), axis=1))
+                search.scores(joined(staying, kept))
             continue
         children = search.shrunk(subset, droppable)
         scores = search.scores(children)

@@ -21,10 +21,10 @@ class GramObjective(Objective):
 
     path = "gram"
     cross_validated = True
-    batch = 2048
 
     def __init__(self, task: Task, grams: FoldGrams, form: LinearForm, scoring: str) -> None:
         self.name, self.usage, self._form, self._source = scoring, grams.usage, form, grams.source
+        self.batch = 2048 if len(grams.source) <= 256 else 256
         spread = grams.whole.scatter.diagonal()
         if not np.isfinite(spread[-1]):
             raise FsqlError(f"The label {task.label!r} is too large to square; rescale it.")

@@ -1,38 +1,48 @@
 """Cross-validating a linear model on rows in memory, without calling the estimator."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from fsql.learn.grams import Usage
 from fsql.learn.linear_form import LinearForm
 from fsql.learn.logistic import fit_logistic
 from fsql.learn.metrics import Metric, of_predictions
 from fsql.learn.moments import Moments
 from fsql.learn.trials import Folded, Sample
 from fsql.methods.search.from_rows import RowsObjective
-from fsql.methods.search.objective import column_masks, mean_scores
+from fsql.methods.search.objective import Objective, column_masks, mean_scores
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.jit import jit
 from fsql_udfs.threads import cores, parallel_map
 
 _CELLS_AT_ONCE = 4_000_000
+_TOLERANCE = 3e-6  # in log odds
+_MOST_NEWTON = 400  # coefficients; past this, the estimator's `own` solver is the quicker
 _WORTH_THREADS = 50_000  # rows times subsets
 
 
 class MarginObjective(RowsObjective):
     """Least squares is solved for a whole batch at once. A logistic fit starts from the last batch's best."""
 
-    def __init__(self, data: Folded, form: LinearForm, metric: Metric) -> None:
-        super().__init__(data, form.standardise, centre=True)
+    def __init__(
+        self, data: Folded, usage: Usage, form: LinearForm, metric: Metric, own: Callable[[], Objective]
+    ) -> None:
+        super().__init__(data, usage, form.standardise, centre=True)
+        self._own = own
         self._form, self._metric, self._classes = form, metric, data.trial.classes
         self.path = "newton" if form.logistic else "least_squares"
         self.rounds = self._classes is None or of_predictions(self.name, self._classes) is None
         self.batch = int(np.clip(_CELLS_AT_ONCE * 2 // (len(data.y) * (self._classes or 1)), 1, 64))
         self._present = [
-            np.unique(data.y[train]) if self._classes else np.zeros(1) for train, _ in data.folds
+            np.unique(data.y[train]) if self._classes else np.arange(1) for train, _ in data.folds
         ]
         self._starts = [np.zeros((_outputs(len(some)), len(self.source) + 1)) for some in self._present]
 
     def __call__(self, subsets: Ints) -> Floats:
         columns, masks = column_masks(subsets, self.source)
+        if self._form.logistic and masks.sum(axis=1).min() * _outputs(self._classes or 1) > _MOST_NEWTON:
+            return self._own()(subsets)
         threads = len(self.data.y) * len(subsets) >= _WORTH_THREADS
         pieces = min(len(subsets), cores()) if threads and self._form.logistic else 1
         work = [(fold, some) for fold in range(len(self._starts)) for some in np.array_split(masks, pieces)]
@@ -64,7 +74,9 @@ class MarginObjective(RowsObjective):
             fits = np.zeros((len(masks), *start.shape))
             weights = np.ones(len(y)) if weights is None else weights
             for fit, mask, held in zip(fits, masks, np.column_stack([masks, masks.any(axis=1)]), strict=True):
-                fit[:, held] = fit_logistic(x, y, weights, self._form.l2, places[mask], start[:, held])
+                fit[:, held] = fit_logistic(
+                    x, y, weights, self._form.l2, places[mask], start[:, held], _TOLERANCE
+                )
         else:
             fits = self._least_squares((x.T[places].T, y, weights), len(present), masks)
         margins = np.empty((*fits.shape[:2], len(test[1])))

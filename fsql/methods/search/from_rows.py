@@ -30,9 +30,9 @@ class RowsObjective(Objective):
 
     cross_validated = True
 
-    def __init__(self, data: Folded, standardise: bool, centre: bool = False) -> None:
+    def __init__(self, data: Folded, usage: Usage, standardise: bool, centre: bool = False) -> None:
         rows = data.rows
-        self.data, self.name, self.usage = data, data.trial.name, Usage.of(rows)
+        self.data, self.name, self.usage = data, data.trial.name, usage
         self.unit = 1.0 if data.trial.classes else score_unit(self.name, float(data.y.var()))
         self.unusable = {
             int(at): NO_REPEATS if rows.categorical[at] else CONSTANT
@@ -76,20 +76,21 @@ class EstimatorObjective(RowsObjective):
     path = "estimator"
     rounds = False
 
-    def __init__(self, data: Folded, jobs: int, budgeted: bool) -> None:
-        super().__init__(data, data.trial.model.standardise)
-        self._jobs, self._spent, self._checked = jobs, 0.0, False
+    def __init__(self, data: Folded, usage: Usage, jobs: int, budgeted: bool) -> None:
+        super().__init__(data, usage, data.trial.model.standardise)
+        self._jobs = jobs
+        self._done, self._spent = 0, 0.0  # fits made here, and their seconds
         self.batch = jobs if budgeted else 32 * jobs
 
     def __call__(self, subsets: Ints) -> Floats:
         fits = self._fits(subsets)
         wanted = len(subsets) * len(self.data.folds)
         scores: list[float] = []
-        while len(scores) < wanted and (self._jobs == 1 or self._spent < _SECONDS_ALONE):
+        while len(scores) < wanted and not self._worth_sharing(wanted - len(scores)):
             started = monotonic()
-            scores.append(_run(self.data.trial, *next(fits), self._checked))
-            self._spent += (monotonic() - started) * self._checked  # the first fit also pays for imports
-            self._checked = True
+            scores.append(_run(self.data.trial, *next(fits), self._done > 0))
+            self._spent += (monotonic() - started) * (self._done > 0)  # the first fit also pays for imports
+            self._done += 1
         if len(scores) < wanted:
             from joblib import Parallel, delayed
 
@@ -100,6 +101,10 @@ class EstimatorObjective(RowsObjective):
                 self._jobs = 1
                 return self(subsets)
         return np.reshape(scores, (-1, len(subsets))).T.copy()
+
+    def _worth_sharing(self, fits: int) -> bool:
+        long = self._jobs > 1 and self._spent > _SECONDS_ALONE
+        return long and fits * self._spent / self._done > _SECONDS_ALONE / 25
 
     def _fits(self, subsets: Ints) -> Iterator[tuple[Sample, Sample]]:
         columns, masks = column_masks(subsets, self.source)
@@ -119,11 +124,11 @@ class Confirmed(Objective):
     cross_validated = True
     rounds = False
 
-    def __init__(self, quick: Objective, own: Objective, counts_rows: bool) -> None:
+    def __init__(self, quick: Objective, own: Objective) -> None:
         self._quick, self._own = quick, own
         self.name, self.path, self.usage, self.unit = own.name, quick.path, own.usage, own.unit
         self.unusable, self.batch = {**own.unusable, **quick.unusable}, min(quick.batch, 256)
-        self._doubt = (1.5 if counts_rows else 0.2) / own.usage.rows
+        self._doubt = (0.2 if quick.rounds else 1.5) / own.usage.rows  # scores that count rows do not round
         self._disagreement = 0.0
         self._best: dict[int, float] = {}
 

@@ -17,8 +17,7 @@ from fsql_udfs.errors import FsqlError
 
 _RULES = ("best", "parsimonious")
 _NEAR_BEST = 0.01  # "parsimonious" without folds: this share of the best score may be given up
-_PATIENCE = 10  # without k, a forward search ends once this many more columns have gained next to nothing
-_NEXT_TO_NOTHING = 1e-3
+_PATIENCE = 10  # without k, a forward search ends once this many more columns have gained nothing clear
 
 Slack = Callable[[float], float]
 
@@ -63,8 +62,8 @@ class Goal:
         score = records[size].score
         if self.open_ended and step > 0:
             earlier = [record.score for at, record in records.items() if at <= size - _PATIENCE]
-            top = max(record.score for record in records.values())
-            return bool(earlier) and max(earlier) >= top - _NEXT_TO_NOTHING * abs(top)
+            top = max(records.values(), key=lambda record: record.score)
+            return bool(earlier) and max(earlier) >= top.score - _standard_error(top) - slack(top.score)
         if step >= 0 and self.reached(score, slack):
             return True
         if not (step and self.low <= size - step <= self.high and size - step in records):
@@ -91,7 +90,7 @@ class Goal:
             return path[-1]
         best = max((records[size] for size in sizes), key=lambda record: record.score)
         spare = self.tol or 0.0
-        if self.rule == "parsimonious" or (self.open_ended and monotone):
+        if self.rule == "parsimonious" or (self.open_ended and (monotone or len(best.folds) > 1)):
             spare = max(spare, _standard_error(best))
         return next(size for size in sizes if records[size].score >= best.score - spare - slack(best.score))
 

@@ -77,11 +77,10 @@ def mean_scores(folds: Floats) -> Floats:
 
 def column_masks(subsets: Ints, source: Ints) -> tuple[Ints, Bools]:
     """The matrix columns that any subset holds, and which of those each one does."""
-    features = np.unique(subsets)
-    columns = np.flatnonzero(np.isin(source, features, kind="table"))
-    members = np.zeros((len(subsets), len(features)), bool)
-    members[np.arange(len(subsets))[:, None], np.searchsorted(features, subsets)] = True
-    return columns, members[:, np.searchsorted(features, source[columns])]
+    members = np.zeros((len(subsets), source[-1] + 1), bool)
+    members[np.arange(len(subsets))[:, None], subsets] = True
+    columns = np.flatnonzero(np.take(members.any(axis=0), source))
+    return columns, members[:, source[columns]]
 
 
 def without_spread(task: Task, scatter: Floats, source: Ints) -> dict[int, str]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fsql.learn.options import flag, positive, whole
 from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.methods.models.sample import Holdout
 from fsql.methods.search import exact, sequential, stochastic
 from fsql.methods.search.choose import CrossValidation, criterion_objective
 from fsql.methods.search.criteria import DISTANCES
@@ -68,9 +69,8 @@ def search_subsets(
     if criterion is not None:
         objective = criterion_objective(task, criterion, flag("monotone", monotone), problem)
     else:
-        most = None if max_rows is None else whole("max_rows", max_rows, 2)
         jobs = cores() if jobs is None else whole("jobs", jobs, 1, 1024)
-        plan = (estimator, scoring, problem, cv, groups, time, most, flag("fast", fast), jobs)
+        plan = (estimator, scoring, problem, Holdout(cv, groups, time), max_rows, flag("fast", fast), jobs)
         objective = CrossValidation(*plan, timed=max_seconds is not None).objective(task)
     always = [at for at, name in enumerate(task.features) if name in fixed]
     stopped = None
@@ -153,7 +153,7 @@ def _as_method(strategy: Strategy) -> Callable[..., Outcome]:
     def method(task: Task, **options: Any) -> Outcome:
         return search_subsets(task, strategy, **options)
 
-    signatures = map(inspect.signature, (search_subsets, strategy))
+    signatures = inspect.signature(search_subsets), inspect.signature(strategy)
     options = [
         p for signature in signatures for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY
     ]

@@ -15,6 +15,14 @@ from fsql_udfs.errors import FsqlError
 _MOST_REMEMBERED = 2_000_000
 
 
+def joined(common: Ints, subsets: Ints) -> Ints:
+    """Each subset together with the columns `common`, ascending."""
+    together = np.empty((len(subsets), len(common) + subsets.shape[1]), np.int64)
+    together[:, : len(common)], together[:, len(common) :] = common, subsets
+    together.sort(axis=1)
+    return together
+
+
 class OutOfBudgetError(Exception):
     """Ends a strategy wherever it is. Its argument is the option that ran out."""
 
@@ -116,8 +124,9 @@ class Search:
 
     def grown(self, subset: Ints, among: Ints | None = None) -> Ints:
         """A subset with each other column added in turn, or each other one of `among`."""
-        others = np.setdiff1d(np.arange(self.count) if among is None else among, subset, assume_unique=True)
-        return np.sort(np.column_stack([np.tile(subset, (len(others), 1)), others]), axis=1)
+        outside = np.ones(self.count, bool)
+        outside[subset] = False
+        return joined(subset, (np.flatnonzero(outside) if among is None else among[outside[among]])[:, None])
 
     def shrunk(self, subset: Ints, among: Ints | None = None) -> Ints:
         """A subset with each member dropped in turn, or each of `among`."""
@@ -127,9 +136,7 @@ class Search:
 
     def features(self, subsets: Ints) -> Ints:
         """The positions in the task of some subsets' columns, with the fixed ones."""
-        if not len(self._fixed):
-            return self._free[subsets]
-        return np.sort(np.hstack([self._free[subsets], np.tile(self._fixed, (len(subsets), 1))]), axis=1)
+        return joined(self._fixed, self._free[subsets])
 
     def _evaluate(self, subsets: Ints) -> Floats:
         features = self.features(subsets)

@@ -72,7 +72,7 @@ def _scores(search: Search, subsets: Sequence[Ints]) -> Floats:
     scores = np.empty(len(subsets))
     for size in np.unique(sizes):
         alike = np.flatnonzero(sizes == size)
-        scores[alike] = search.scores(np.array([subsets[at] for at in alike]))
+        scores[alike] = search.scores(np.array([subsets[at] for at in alike.tolist()]))
     return scores
 
 
