@@ -239,6 +239,7 @@ def test_other_columns_settle_what_one_cannot(read):
         (["0", "1", "2"] * 5 + ["3+"], "read as categories"),
         (["5 kg", "300 g"], "different units"),
         (["North", "north"], "two categories"),
+        (["north.", "north"], "two categories"),
     ],
 )
 def test_a_doubtful_text_column_is_kept_and_mentioned(column, cells, said):

@@ -13,13 +13,13 @@ from fsql.audit.sample import Column, unexplained
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
 
 _BLOCK = 128
-_SLACK = 0.02  # the screen only approximates the correlation of columns with missing values
 _SAME_ORDER = 0.99
 _FEWEST_RANKS = 15
 _ROUGHLY = 0.8  # of the threshold: what ranks, and rows off the commonest value, must also show
 _COVERED = 0.95
 _FEW_CATEGORIES = 12
 _ROWS_A_LEVEL = 4
+_VARIED = 0.3  # the chance that two rows differ
 _SCREENS = (64, 512, 4096)
 _FEWEST_DIFFERENCES = 8
 
@@ -42,22 +42,39 @@ def find_redundant(columns: Sequence[Column], threshold: float) -> dict[str, tup
     return found
 
 
+class _Screen:
+    """Absolute correlations by matrix products. With missing values they are approximate."""
+
+    def __init__(self, columns: Sequence[Floats]) -> None:
+        self._z = np.array([_standard(values) for values in columns], dtype=np.float32)
+        present = np.array([np.isfinite(values) for values in columns])
+        self._present = None if present.all() else present.astype(np.float32)
+        self.slack = 1e-4 if self._present is None else 0.02
+
+    def block(self, start: int) -> Array:
+        """A block of columns against themselves and all later ones."""
+        block, later = self._z[start : start + _BLOCK], self._z[start:]
+        products: Array = np.abs(block @ later.T)
+        if self._present is not None:
+            present = self._present[start:]
+            products /= np.sqrt((block**2 @ present.T) * (present[:_BLOCK] @ (later**2).T)) + 1e-12
+        return products + self.slack
+
+
 class _Numbers:
-    """Correlated numbers. Matrix products screen the pairs, a block of columns at a time."""
+    """Correlated numbers. Pairs that pass a screen are then measured exactly."""
 
     def __init__(self, columns: Sequence[Column], threshold: float) -> None:
         self._columns = columns
         self._places = np.flatnonzero([column.kind.ordered for column in columns])
-        ordered = [columns[place] for place in self._places]
-        self._values = np.array([_standard(column.values) for column in ordered], dtype=np.float32)
-        self._ranks = np.array([_standard(column.ranks) for column in ordered], dtype=np.float32)
-        complete = all(column.present.all() for column in ordered)
-        self._present = None if complete else np.array([c.present for c in ordered], dtype=np.float32)
+        ordered = [column for column in columns if column.kind.ordered]
+        self._values = _Screen([column.values for column in ordered])
+        self._ranks = _Screen([np.where(_telling(column), column.ranks, np.nan) for column in ordered])
         self._start, self._close = -1, np.empty((0, 0), dtype=bool)
         pairs, rows = len(ordered) ** 2 / 2, len(columns[0].values)
         # With many columns and few rows, some pairs correlate by chance.
         luck = math.sqrt(1 - (0.01 / pairs) ** (2 / max(rows - 2, 1))) if pairs > 50 else 0
-        self._threshold = max(threshold, min(luck, 1 - 1e-9))
+        self._threshold = min(max(threshold, luck), 1 - 1e-9)
 
     def replaced_by(self, place: int, undecided: Bools) -> Iterator[tuple[int, str]]:
         """The undecided columns for which the one at `place` can stand in."""
@@ -66,22 +83,13 @@ class _Numbers:
         index = int(np.searchsorted(self._places, place))
         start = index - index % _BLOCK
         if start != self._start:
-            r, rho = self._screen(self._values, start), self._screen(self._ranks, start)
-            close = (r >= self._threshold - _SLACK) & (rho >= _ROUGHLY * self._threshold - _SLACK)
-            self._start, self._close = start, close | (rho >= max(_SAME_ORDER, self._threshold) - _SLACK)
+            r, rho = self._values.block(start), self._ranks.block(start)
+            close = (r >= self._threshold) & (rho >= _ROUGHLY * self._threshold)
+            self._start, self._close = start, close | (rho >= max(_SAME_ORDER, self._threshold))
         later = self._places[start:]
-        for other in later[self._close[index - start] & undecided[later]]:
+        for other in later[self._close[index - start] & undecided[later]].tolist():
             if relation := self._relation(self._columns[place], self._columns[other]):
-                yield int(other), relation
-
-    def _screen(self, z: Array, start: int) -> Array:
-        """Absolute correlations of a block's columns with themselves and all later ones."""
-        block, later = z[start : start + _BLOCK], z[start:]
-        products: Array = np.abs(block @ later.T)
-        if self._present is not None:
-            present = self._present[start:]
-            products /= np.sqrt((block**2 @ present.T) * (present[:_BLOCK] @ (later**2).T)) + 1e-12
-        return products
+                yield other, relation
 
     def _relation(self, kept: Column, other: Column) -> str | None:
         both = kept.present & other.present
@@ -89,20 +97,14 @@ class _Numbers:
             return None
         if not both.all():
             kept, other = kept.take(both), other.take(both)
+        telling = _telling(other)
         r, rho = _correlation(kept.values, other.values), _correlation(kept.ranks, other.ranks)
-        if abs(r) >= self._threshold and abs(rho) >= _ROUGHLY * self._threshold:
-            relation = f"correlation {r:.3f}"
-        elif abs(rho) >= max(_SAME_ORDER, self._threshold) and len(kept.values) >= _FEWEST_RANKS:
-            relation = f"rank correlation {rho:.3f}"
-        else:
-            return None
-        # A shared zero or sentinel value makes columns correlate whose other values are unrelated.
-        rest = other.codes != other.counts.argmax()
-        if other.distinct > 2 and other.counts.max() > len(rest) / 2:
-            agreement = _correlation(kept.ranks[rest], other.ranks[rest])
-            if abs(agreement) < _ROUGHLY * self._threshold:
-                return None
-        return relation
+        agreement = min(abs(rho), abs(_correlation(kept.ranks[telling], other.ranks[telling])))
+        if abs(r) >= self._threshold and agreement >= _ROUGHLY * self._threshold:
+            return f"correlation {r:.3f}"
+        if agreement >= max(_SAME_ORDER, self._threshold) and telling.sum() >= _FEWEST_RANKS:
+            return f"rank correlation {rho:.3f}"
+        return None
 
 
 class _Levels:
@@ -112,37 +114,41 @@ class _Levels:
         self._columns = columns
         self._left = 1 - threshold**2  # the share of variation that may stay unexplained
         rows = len(columns[0].values)
-        self._usable = np.array([len(column.counts) * _ROWS_A_LEVEL <= rows for column in columns])
         self._chance = np.array([1 - np.sum((column.counts / rows) ** 2) for column in columns])
-        self._codes = np.array([column.codes for column in columns], dtype=np.int32)
+        repeating = np.array([len(column.counts) * _ROWS_A_LEVEL <= rows for column in columns])
+        self._usable = repeating & (self._chance * rows > _FEWEST_DIFFERENCES)
+        self._words = np.array([not column.kind.ordered for column in columns])
+        # Two measurements taken at the same times also pair off, yet say different things. So numbers
+        # are matched with numbers only as codes; flags and sparse counts are left to the correlations.
+        self._coded = (self._chance > _VARIED) & [column.whole and column.distinct > 2 for column in columns]
+        self._codes = np.empty((rows, len(columns)), np.min_scalar_type(rows))
+        for place in np.flatnonzero(self._usable).tolist():
+            self._codes[:, place] = columns[place].codes
         self._shuffled = np.random.default_rng(0).permutation(rows)
 
     def replaced_by(self, place: int, undecided: Bools) -> Iterator[tuple[int, str]]:
         """The undecided columns for which the one at `place` can stand in."""
         kept = self._columns[place]
-        others = np.flatnonzero(
-            undecided & self._usable & (self._chance * len(kept.values) > _FEWEST_DIFFERENCES)
-        )
+        comparable = self._words | self._words[place] | (self._coded & self._coded[place])
+        others = np.flatnonzero(undecided & self._usable & comparable)
         if not self._usable[place] or not len(others):
             return
         left, right = self._agreeing_rows(kept)
         for size in _SCREENS:
-            if not len(others):
-                return
-            rows = others[:, None]
-            differing = (self._codes[rows, left[:size]] != self._codes[rows, right[:size]]).sum(axis=1)
-            allowed = self._left * self._chance[others] * len(left[:size])
+            a, b = left[:size], right[:size]
+            if size == _SCREENS[0]:  # whole rows are quicker to compare than to pick from
+                differing = (self._codes[a] != self._codes[b]).sum(axis=0, dtype=np.uint8)[others]
+            else:
+                differing = (self._codes[np.ix_(a, others)] != self._codes[np.ix_(b, others)]).sum(axis=0)
+            allowed = self._left * self._chance[others] * len(a)
             others = others[differing <= allowed + 4 * np.sqrt(allowed) + 2]
-        for other in others:
-            column = self._columns[other]
-            # Two measurements taken at the same times also pair off, yet say different things.
-            measurements = kept.kind.ordered and column.kind.ordered and not (kept.whole and column.whole)
-            if measurements or not self._follows(column, kept):
+        for other in others.tolist():
+            if not self._follows(self._columns[other], kept):
                 continue
-            if self._follows(kept, column):
-                yield int(other), "the same categories under other names"
-            elif not kept.kind.ordered and len(kept.counts) <= _FEW_CATEGORIES:
-                yield int(other), "which determines it"
+            if self._follows(kept, self._columns[other]):
+                yield other, "the same categories under other names"
+            elif self._words[place] and len(kept.counts) <= _FEW_CATEGORIES:
+                yield other, "which determines it"
 
     def _agreeing_rows(self, column: Column) -> tuple[Ints, Ints]:
         """Pairs of rows that share a value, in random order."""
@@ -155,13 +161,18 @@ class _Levels:
 
     def _follows(self, column: Column, given: Column) -> bool:
         left, total = unexplained(given.codes, column, as_classes=True)
-        if left > self._left * total:
-            return False
-        rest = column.codes != column.counts.argmax()  # as for numbers, one shared value is not enough
-        if len(column.counts) <= 2 or 2 * rest.sum() > len(rest):
-            return True
-        left, total = unexplained(given.codes[rest], column.take(rest), as_classes=True)
-        return left <= 2 * self._left * total
+        return left <= self._left * total
+
+
+def _telling(column: Column) -> Bools:
+    """The filled rows, less those of a value that most hold.
+
+    A shared zero or sentinel makes columns correlate whose other values are unrelated.
+    """
+    counts = column.counts[: column.distinct]
+    if len(counts) <= 2 or 2 * counts.max() <= counts.sum():
+        return column.present
+    return column.present & (column.codes != counts.argmax())
 
 
 def _standard(values: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """What each text column holds, decided from all of its cells."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -122,9 +123,12 @@ class _Column:
             others = [v for group in self.having("placeholder") for v in group.values if v.isalpha()]
             if complete and not others and (lowered == {true, false} or whole_words):
                 return f"lower({self.cell(*_ABSENT)}) = '{true}'"
-        if complete and len(lowered) < len(values) and min(map(len, values)) > 1:
-            twins = next([a, b] for a in sorted(values) for b in values if a < b and a.lower() == b.lower())
-            tell(f"{self.where} holds both {twins[0]!r} and {twins[1]!r}, which count as two categories.")
+        spelt: dict[str, str] = {}
+        for value in sorted(values) if complete else ():
+            twin = spelt.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+            if twin != value and len(value) > 1:
+                tell(f"{self.where} holds both {twin!r} and {value!r}, which count as two categories.")
+                break
         codes = values and all(re.fullmatch(spellings.CODE, value) for value in values)
         return self.cell("missing") if codes else self.cell("missing", "na")
 

@@ -19,7 +19,7 @@ def draw_associations(names: Sequence[str], matrix: Floats, width: float) -> Pic
     if len(names) > 2:
         distances = squareform(np.clip(1 - known, 0, 1), checks=False)
         order = hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=True))
-        names, known = [names[place] for place in order], known[np.ix_(order, order)]
+        names, known = [names[place] for place in order.tolist()], known[np.ix_(order, order)]
     np.fill_diagonal(known, np.nan)
     texts = [
         [f"{value:.2f}".removeprefix("0") if value >= _SHOWN_FROM else "" for value in row] for row in known

@@ -60,7 +60,7 @@ def write_report(
                 picture, caption = panel(study, top)
                 panels.append({"title": title, "caption": caption, "url": picture.as_url()})
             except FsqlError as error:
-                panels.append({"title": title, "caption": f"Not drawn. {error}", "url": None})
+                panels.append({"title": title, "caption": f"Not drawn. {error}"})
             step(1)
     audited = {row["feature"]: row for row in study.audit.to_arrow().to_pylist()}
     columns = [

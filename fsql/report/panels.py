@@ -78,7 +78,7 @@ def subset_size(study: Study, top: int) -> tuple[Picture, str]:
     name = _SCORE_NAMES[curve.scoring]
     draw_subsets(picture.subplots(), curve.subsets, name, enough, "within one standard error of the best")
     return picture, (
-        f"The held-out {name} of a {curve.model} as columns are added in mRMR's order, which is chosen again "
+        f"The held-out {name} of a {curve.model} as columns are added in CMIM's order, which is chosen again "
         f"inside each fold. It is {curve.subsets[enough]['score']:.3f} at size {enough} and "
         f"{best['score']:.3f} at best. {_basis(study)}"
     )
@@ -99,7 +99,7 @@ def agreement(study: Study, top: int) -> tuple[Picture, str]:
     top = min(top, _MOST_IN_GRID, len(study.kept.features))
     ranks = {}
     for name in _COMPARED:
-        result = study.on_sample(name, **({"k": top} if name == "mrmr" else {}))
+        result = study.on_sample(name, k=top if name == "mrmr" else None)
         found = result.ranking[: top if name == "mrmr" else None]
         ranks[name] = {
             row.feature: place for place, row in enumerate(found, 1) if row.importance or name == "mrmr"

@@ -43,7 +43,8 @@ def label_rates(task: Task) -> Rates:
     target = Column(task.label, task.table.columns[task.label], encode(rows[task.label]))
     usable = (weights > 0) & np.isfinite(target.values)
     rows, weights, target = rows.filter(usable), weights[usable], target.take(usable)
-    series, values = [], target.values[None]
+    series: list[str] = []
+    values = target.values[None]
     if classifies(task):
         classes, series = _commonest(target, rows[task.label], weights, len(_CLASS_COLOURS), in_order=True)
         values = (classes == np.arange(len(series))[:, None]).astype(float)
@@ -52,7 +53,7 @@ def label_rates(task: Task) -> Rates:
     columns = {}
     for name in task.features:
         levels, spelt = _levels(Column.of(name, task.table.columns[name], rows[name]), rows[name], weights)
-        totals = np.bincount(levels, weights)
+        totals = np.bincount(levels, weights).astype(float)
         columns[name] = (
             spelt,
             totals,
@@ -102,10 +103,10 @@ def _draw_column(axes: Axes, rates: Rates, levels: list[str], totals: Floats, me
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set_yticks(places, [label(level, 24) for level in levels])
     axes.tick_params(labelsize=8)
-    beside = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points", "xytext": (4, 0)}
-    for place, total in enumerate(totals):
-        axes.annotate(
-            _spelt(round(total, 1)), (1, place), va="center", fontsize=7.5, color="#7b8594", **beside
+    beside = axes.get_yaxis_transform()
+    for row, total in enumerate(totals.tolist()):
+        axes.text(
+            1.03, row, _spelt(round(total, 1)), transform=beside, va="center", size=7.5, color="#7b8594"
         )
 
 

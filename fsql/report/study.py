@@ -94,7 +94,7 @@ class Study:
         )
 
     def curve(self) -> Curve:
-        """How a linear model does on the first columns in mRMR's order.
+        """How a linear model does on the first columns in CMIM's order.
 
         The order is chosen anew on each fold's training rows. Chosen once on all rows, it would make
         noise look predictive in a wide table.
@@ -119,7 +119,7 @@ class Study:
 
     def _fold_scores(self, data: Folded, fold: Fold) -> list[float]:
         rows, largest = data.rows, min(_LARGEST_SUBSET, len(data.rows.features))
-        order = self.on_sample("mrmr", MemoryTable(rows.arrow.take(fold[0])), k=largest).ranking[:largest]
+        order = self.on_sample("cmim", MemoryTable(rows.arrow.take(fold[0])), k=largest).ranking[:largest]
         names = tuple(row.feature for row in order)
         places = [rows.features.index(name) for name in names]
         chosen = replace(rows, features=names, x=rows.x[:, places], categorical=rows.categorical[places])
