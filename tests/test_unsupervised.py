@@ -157,6 +157,15 @@ def test_crowded_eigenvalues_on_a_graph_too_thick_to_factor():
     assert values.max() < 0.002
 
 
+def test_many_categories_keep_their_commonest_levels(monkeypatch):
+    monkeypatch.setattr("fsql.methods.unsupervised.cloud._LEVEL_CELLS", 300 * 4)
+    x = planted(0, noise=2)
+    codes = np.digitize(x[:, 2], np.quantile(x[:, 2], [0.02, 0.2, 0.45, 0.5, 0.7]))
+    rare_as_unique = np.where(np.isin(codes, [0, 3]), 10 + np.arange(300), codes)
+    first, second = (rank(table(x, text=text.astype(str)), "laplacian") for text in (codes, rare_as_unique))
+    assert first.scores == pytest.approx(second.scores)
+
+
 def test_track_without_a_penalty_finds_fishers_discriminant():
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 

@@ -61,7 +61,7 @@ def nearest_rows(x: Floats, k: int, by_product: bool = False) -> tuple[Ints, Flo
     """
     size, width = x.shape
     left = np.ones((size, width + 2), np.float32)
-    left[:, :width] = x if by_product else x - x.mean(axis=0)
+    np.subtract(x, 0 if by_product else x.mean(axis=0), out=left[:, :width])
     rounding = 2 * (width + 8) * np.finfo(np.float32).eps
     lengths = np.einsum("ij,ij->i", left[:, :width], left[:, :width])
     lengths *= -rounding if by_product else 1 - rounding

@@ -9,7 +9,7 @@ from fsql.learn.encoding import common_levels
 from fsql.learn.options import flag, positive, whole
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.rows import Rows, load_rows
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.errors import FsqlError, choose
 from fsql_udfs.graph import KERNELS, Graph, neighbour_graph
 from fsql_udfs.graph_points import Points, as_points
@@ -17,6 +17,8 @@ from fsql_udfs.graph_points import Points, as_points
 MOST_CLUSTERS = 200
 _MOST_NEIGHBORS = 1_000
 _CATEGORY_STRETCH = 1 / 3
+_LEVEL_CELLS = 16_000_000  # rows times 0/1 columns; past this, each category keeps fewer levels
+_FEWEST_LEVELS = 3
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,12 @@ class Cloud:
         rows = load_rows(task, max_rows)
         x, source = rows.x, np.arange(len(task.features))
         if rows.categorical.any():
-            levels = {at: common_levels(x[:, at], rows.weights) for at in np.flatnonzero(rows.categorical)}
+            most = max(_FEWEST_LEVELS, _LEVEL_CELLS // max(1, len(x) * int(rows.categorical.sum())))
+            levels = {at: _levels(x[:, at], rows.weights, most) for at in np.flatnonzero(rows.categorical)}
             source = np.repeat(source, [len(levels.get(at, [0])) for at in source])
             x = x.T[source].T
             for at, codes in levels.items():
-                values = rows.x[:, at, None]
-                x[:, source == at] = (values == codes) | (np.isnan(values) & np.isnan(codes))
+                x[:, source == at] = _marks(rows.x[:, at], codes)
         return cls(rows, as_points(x, rows.weights, source, standardise), source)
 
     @property
@@ -111,3 +113,17 @@ class Cloud:
                 repeats = None if stand_in[at] == at else f"duplicate of {names[stand_in[at]]}"
                 scores.append(FeatureScore(name, float(values[at]), note=repeats))
         return self.rows.outcome(scores, details={"distinct_rows": len(self.points.x), **details})
+
+
+def _marks(column: Floats, codes: Floats) -> Bools:
+    """Which rows hold each code; NaN is one."""
+    return np.asarray((column[:, None] == codes) | (np.isnan(column[:, None]) & np.isnan(codes)))
+
+
+def _levels(column: Floats, weights: Floats | None, most: int) -> Floats:
+    """The codes of a category that get a 0/1 column."""
+    codes = np.array(common_levels(column, weights))
+    if len(codes) <= most:
+        return codes
+    shares = np.average(_marks(column, codes), axis=0, weights=weights)
+    return codes[np.argsort(-shares, kind="stable")[:most]]

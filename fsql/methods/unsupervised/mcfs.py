@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lars_path
+from threadpoolctl import threadpool_limits
 
 from fsql.learn.options import whole
 from fsql.methods.base import Outcome, Task
@@ -47,14 +48,15 @@ def mcfs(
     if points.x.size == 0:
         return cloud.outcome(None)
     graph = options.graph(cloud.spaced() if count else _sharpened(cloud.spaced(), options))
-    values, vectors = smoothest(graph, len(points.x), count or _AUTO_VECTORS + 1)
+    with threadpool_limits(1, "blas"):  # threads only slow down so many small products
+        values, vectors = smoothest(graph, len(points.x), count or _AUTO_VECTORS + 1)
     if count is None and len(values) > 1 and values[0] < 0.999 * values[-1]:
         vectors = vectors[:, :-1] * (1 - values[:-1] / values[-1]) ** 2
     roots = np.sqrt(points.weights)[:, None]
     x = (points.x - np.average(points.x, axis=0, weights=points.weights)) * roots
     squares = np.einsum("ij,ij->j", x, x)
     x *= np.sqrt(np.bincount(cloud.owner, squares)[cloud.owner] / squares)  # a level competes as a column
-    with task.progress.bar("mcfs", vectors.shape[1]) as advance:
+    with threadpool_limits(1, "blas"), task.progress.bar("mcfs", vectors.shape[1]) as advance:
         scores = np.zeros(len(task.features))
         for coefficients in _lassos(x, vectors * roots, task.k or _USUAL_SIZE):
             scores = np.maximum(scores, cloud.lengths(coefficients / points.unit))

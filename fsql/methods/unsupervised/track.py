@@ -1,6 +1,7 @@
 """TRACK (Wang, Nie and Huang 2014): trace-ratio discriminant analysis and k-means, fitted together."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fsql.learn.options import positive, whole
 from fsql.methods.base import Outcome, Task
@@ -46,12 +47,12 @@ def track(
     views = [np.ascontiguousarray(view - problem.shares @ view) for view in views] + [problem.z] * restarts
     random = np.random.default_rng(task.seed)
     trials = []
-    with task.progress.bar("track", len(views)) as advance:
+    with threadpool_limits(1, "blas"), task.progress.bar("track", len(views)) as advance:
         for view in views:
             start = problem.start(kmeans.seeded(view, problem.shares, clusters, random))
             trials.append(problem.descend(start, _TRIAL_ROUNDS))
             advance(1)
-    fit = problem.descend(min(trials, key=lambda trial: trial.objective), _ROUNDS)
+        fit = problem.descend(min(trials, key=lambda trial: trial.objective), _ROUNDS)
     centres = problem.offsets(fit.groups) @ fit.projection @ (problem.axes @ fit.projection).T
     return cloud.outcome(
         cloud.lengths(np.linalg.norm(centres, axis=0)) * points.unit, objective=fit.objective
