@@ -163,7 +163,8 @@ def sql(query: str, db: str | None, style: str) -> None:
     if db and "://" in db:
         raise click.UsageError("The fs_ functions are DuckDB's, so --db must be a DuckDB file here.")
     with connect(db or ":memory:") as connection:
-        show(connection.execute(query).to_arrow_table(), style)
+        if (rows := connection.sql(query)) is not None:
+            show(rows.to_arrow_table(), style)
 
 
 @fsql.command()

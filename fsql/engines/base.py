@@ -23,6 +23,7 @@ class Table(ABC):
 
     name: str  # how to find the source again; stored with a run, so it never holds a credential
     columns: dict[str, Kind]  # in table order
+    remote = False  # whether rows would have to cross a network to reach this process
 
     @abstractmethod
     def reduce(self, accumulator: Summary) -> Summary:
@@ -73,10 +74,10 @@ class Engine(ABC):
         """The columns of a stored table, or None if nothing has that name. A view is an error."""
 
     @abstractmethod
-    def append(self, name: str, rows: pa.Table, replacing: Mapping[str, Any] | None = None) -> None:
+    def append(self, name: str, rows: pa.Table, replacing: Mapping[str, Sequence[Any]] | None = None) -> None:
         """Add rows to a table, creating it if need be, all or nothing.
 
-        Rows whose columns equal all of `replacing` are deleted in the same transaction.
+        Rows whose columns hold one of the values listed in `replacing` are deleted in the same transaction.
         """
 
     @abstractmethod

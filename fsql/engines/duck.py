@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -26,6 +27,7 @@ _QUERY = re.compile(
 )
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^."]+)')
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s'@]*@|\?[^\s']*=[^\s']*")
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 class DuckEngine(Engine):
@@ -88,20 +90,18 @@ class DuckEngine(Engine):
             relation = self._sql(f"FROM {_qualified(name)}")
             return dict(zip(relation.columns, map(kind_of_type, relation.types), strict=True))
 
-    def append(self, name: str, rows: pa.Table, replacing: Mapping[str, Any] | None = None) -> None:
+    def append(self, name: str, rows: pa.Table, replacing: Mapping[str, Sequence[Any]] | None = None) -> None:
         target, staged = _qualified(name), f"fsql_{uuid.uuid4().hex}"
         with translated_errors():
             self.connection.register(staged, rows)
             try:
-                with self._transaction():
-                    self._run(f"CREATE TABLE IF NOT EXISTS {target} AS FROM {staged} LIMIT 0")
-                    if replacing:
-                        self._run(
-                            f"DELETE FROM {target} WHERE {_where({k: [v] for k, v in replacing.items()})}"
-                        )
-                    self._run(f"INSERT INTO {target} BY NAME FROM {staged}")
+                self._atomically(
+                    f"CREATE TABLE IF NOT EXISTS {target} AS FROM {staged} LIMIT 0",
+                    *([f"DELETE FROM {target} WHERE {_where(replacing)}"] if replacing else []),
+                    f"INSERT INTO {target} BY NAME FROM {staged}",
+                )
             finally:
-                with suppress(duckdb.TransactionException):
+                with suppress(duckdb.TransactionException, duckdb.FatalException):
                     self.connection.unregister(staged)
 
     def fetch(
@@ -128,9 +128,10 @@ class DuckEngine(Engine):
                     "A view cannot refer to rows held in Python. Store them as a table, and run on that."
                 )
             select = f"SELECT {', '.join(map(quote, columns))} FROM (\n{table.lasting_select()}\n)"
-            with self._transaction():
-                self._run(f"CREATE {'OR REPLACE ' * replace}VIEW {_qualified(name)} AS {select}")
-                self._run(f"FROM {_qualified(name)} LIMIT 0")  # fails if the view now refers to itself
+            self._atomically(
+                f"CREATE {'OR REPLACE ' * replace}VIEW {_qualified(name)} AS {select}",
+                f"FROM {_qualified(name)} LIMIT 0",  # fails if the view now refers to itself
+            )
 
     def _sql(self, fsql_statement: str) -> duckdb.DuckDBPyRelation:
         return self.connection.sql(fsql_statement)
@@ -195,20 +196,23 @@ class DuckEngine(Engine):
                 "a DuckDB relation, or an Arrow, pandas or Polars table."
             ) from error
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        """The caller's open transaction, or else one of our own."""
+    def _atomically(self, *statements: str) -> None:
+        """Run statements in the caller's open transaction, or else in our own, which yields to other writers."""
         ask = "SELECT txid_current()"
         if self._sql(ask).fetchall() == self._sql(ask).fetchall():
-            yield
-            return
-        self.connection.begin()
-        try:
-            yield
-        except BaseException:
-            self.connection.rollback()
-            raise
-        self.connection.commit()
+            return self._run(";".join(statements))
+        for pause in (*_PAUSES, None):
+            try:
+                return self._run(";".join(["BEGIN", *statements, "COMMIT"]))
+            except BaseException as error:
+                with suppress(duckdb.Error):  # a failed commit has already ended the transaction
+                    self.connection.rollback()
+                if pause is None or not (
+                    isinstance(error, duckdb.TransactionException) and "onflict" in str(error)
+                ):
+                    raise
+                time.sleep(pause)
+        return None
 
 
 @contextmanager

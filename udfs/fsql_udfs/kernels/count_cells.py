@@ -4,7 +4,7 @@ import numpy as np
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Floats, Ints
-from fsql_udfs.kernels.grid import weights_of, x_index_of, y_index_of
+from fsql_udfs.kernels.grid import ticks_of, weights_of, x_index_of, y_index_of
 from fsql_udfs.kernels.index import firsts_of, index_at
 from fsql_udfs.kernels.memory import Record, bit_length, float64s, inlined, inner, int64s
 from fsql_udfs.kernels.rounding import ALL_CELLS, partition, totals
@@ -12,7 +12,7 @@ from fsql_udfs.kernels.sorting import rank
 from fsql_udfs.layouts import WEIGHT, X, Y
 
 WIDTH = lay.COUNT_WIDTH
-_FINEST, _COARSEST, _NARROW_BAND = 16_384, 1_024, 4_096  # cells on one axis
+_FINEST, _COARSEST, _NARROW_BAND = 8_192, 1_024, 4_096  # cells on one axis
 _PAIRS = 1 << 19  # what the cells of one axis times the levels of the other may come to
 
 Cells = tuple[Ints, Ints, Floats]  # feature place, label place, weight
@@ -39,10 +39,14 @@ def gather(state: Record) -> tuple[Cells, Ints, Ints]:
     all_x, all_y = np.empty(len(weights), np.int64), np.empty(len(weights), np.int64)
     for i in range(count):
         all_x[i], all_y[i] = x[rows + i], y[columns + i]
-    held = weights_of(grid)
+    held, ticks = weights_of(grid), ticks_of(grid)
     for row in range(rows):
         for column in range(columns):
-            all_x[count], all_y[count], weights[count] = x[row], y[column], held[row * columns + column]
+            all_x[count], all_y[count], weights[count] = (
+                x[row],
+                y[column],
+                held[row * columns + column] + ticks[row * columns + column],
+            )
             count += weights[count] > 0
     return (all_x[:count], all_y[:count], weights[:count]), x_keys, y_keys
 
@@ -88,6 +92,17 @@ def collapse(cells: Cells, rows: int, columns: int) -> Cells:
     return new_x[:found], new_y[:found], sums[:found]
 
 
+@inner
+def few_labels(state: Record) -> bool:
+    """Whether the labels of a summary without a grid need no rounding."""
+    if state.y_kind == lay.CATEGORY:
+        return True
+    labels = np.empty(state.count, np.int64)
+    for i in range(state.count):
+        labels[i] = int64s(state.cells)[WIDTH * i + Y]
+    return not state.y_shift and len(rank(labels)) <= _COARSEST
+
+
 @inlined
 def _most_cells(other_levels: int, other_shift: int) -> int:
     """The more levels the other axis has, the fewer cells this one gets."""
@@ -98,7 +113,7 @@ def _most_cells(other_levels: int, other_shift: int) -> int:
 def _round_axis(
     ids: Ints, keys: Ints, weights: Floats, kind: int, shift: int, most: int, finer: bool, final: bool
 ) -> tuple[Ints, Axis]:
-    share = min(1 / 64, 32 / most)
+    share = 16 / (_FINEST if finer else most)
     most = ALL_CELLS if kind == lay.CATEGORY else _NARROW_BAND if finer else most
     cell_of, firsts, levels, shift = partition(
         keys, totals(ids, weights, len(keys)), shift, most, share, final

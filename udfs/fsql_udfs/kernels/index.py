@@ -11,7 +11,7 @@ from fsql_udfs.kernels.memory import (
     float64s,
     inlined,
     inner,
-    int32s,
+    int16s,
     int64s,
     record,
     shifted,
@@ -23,6 +23,7 @@ _HEADER = INDEX.itemsize
 _BASE, _SHIFT, _SIZE, _FIRST_SLOT, _FIRST_CELL, _STOP_CELL = range(6)
 _NODE = 4  # the words of a node that lookups need
 _MOST_BITS = 12
+MOST_CELLS = 2**15 - 1  # and nodes: a slot has 16 bits
 ABSENT = -1  # in a slot; a cell is 0 or more, and node n is -1 - n
 _GUARD = 0.75  # of a cell's final share: past it, rows are kept unrounded
 
@@ -60,10 +61,15 @@ def _grow_tree(firsts: Ints, levels: Ints) -> Ints:
 
 @inner
 def build_index(firsts: Ints, levels: Ints, mass: Floats, share: float) -> Ints:
-    """The words of an index over cells that already hold `mass`. It can be copied anywhere."""
+    """The words of an index over cells that already hold `mass`. It can be copied anywhere.
+
+    There are none if the index would be too large.
+    """
     nodes, cells = _grow_tree(firsts, levels), len(firsts)
+    if len(nodes) > MOST_CELLS:
+        return firsts[:0]
     slot_count = nodes[-1, _FIRST_SLOT] + nodes[-1, _SIZE]
-    words = np.empty(_HEADER // WORD + _NODE * len(nodes) + 2 * cells + slot_count // 2 + 1, np.int64)
+    words = np.empty(_HEADER // WORD + _NODE * len(nodes) + 2 * cells + slot_count // 4 + 1, np.int64)
     address = np.int64(words.ctypes.data)
     index = index_at(address)
     index.cells, index.firsts = cells, _HEADER + WORD * _NODE * len(nodes)
@@ -77,7 +83,7 @@ def build_index(firsts: Ints, levels: Ints, mass: Floats, share: float) -> Ints:
         present += mass[cell] if firsts[cell] != MISSING else 0.0
         total += mass[cell]
     index.share = _GUARD * share * present / total
-    slots, below = int32s(address + index.slots), 0
+    slots, below = int16s(address + index.slots), 0
     for slot in range(slot_count):
         slots[slot] = ABSENT
     for node in range(len(nodes)):
@@ -98,7 +104,7 @@ def build_index(firsts: Ints, levels: Ints, mass: Floats, share: float) -> Ints:
 @inlined
 def parts_of(index: int) -> tuple[Pointer, Pointer]:
     """What `find` needs, to be taken once before a loop."""
-    return int64s(index + _HEADER), int32s(index + index_at(index).slots)
+    return int64s(index + _HEADER), int16s(index + index_at(index).slots)
 
 
 @inlined

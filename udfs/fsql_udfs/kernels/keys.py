@@ -44,12 +44,11 @@ def wide_key_of(high: float, low: float) -> int:
     if size < _COUNTED:
         key = WIDE_KEY + int(size) - int(WIDE) + int(rest)
     else:
-        leading: int = min(bits_of(size), bits_of(2.0**128)) - bits_of(2.0**61)
-        span = 2.0**_LOW_BITS
-        last = int(size - span * np.floor(size / span) + (rest - span * np.floor(rest / span)))
-        if rest < 0:  # the integer lies below `high`, perhaps across a step in the leading bits
-            leading -= 1
-        key = _HUGE_KEY + (leading >> _LOW_BITS << _LOW_BITS) + (last & ((1 << _LOW_BITS) - 1))
+        # Both parts wrap half way between round numbers, so that the order holds around those.
+        span, half = 2.0**_LOW_BITS, 1 << (_LOW_BITS - 1)
+        leading: int = min(bits_of(size), bits_of(2.0**128)) - bits_of(2.0**61) + half
+        last = int(size - span * np.floor(size / span) + (rest - span * np.floor(rest / span))) + half
+        key = _HUGE_KEY + (leading >> _LOW_BITS << _LOW_BITS) + (last & (2 * half - 1))
     return key if high > 0 else ~key
 
 

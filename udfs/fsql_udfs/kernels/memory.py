@@ -94,6 +94,20 @@ def call(context: Any, function: Any, first: Any, second: Any, third: Any) -> An
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def prefetch(context: Any, address: Any) -> Any:
+    """Start fetching memory that is about to be written. Any address is safe."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flag, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        form = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", fnty=form)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(1), flag(3), flag(1)])
+        return context.get_dummy_value()
+
+    return types.void(types.int64), lower
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def stack(context: Any, size: Any) -> Any:
     """The address of `size` bytes that last until the calling function returns."""
 

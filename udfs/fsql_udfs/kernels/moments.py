@@ -10,7 +10,7 @@ from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Ints
 from fsql_udfs.kernels.columns import block_at, key_at
 from fsql_udfs.kernels.grid import grid_at, new_grid, y_index_of
-from fsql_udfs.kernels.index import build_index, find, index_at, mass_of, parts_of
+from fsql_udfs.kernels.index import MOST_CELLS, build_index, find, index_at, mass_of, parts_of
 from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kernels.memory import (
     WORD,
@@ -235,7 +235,8 @@ def _round(state: Record) -> None:
         for word in range(WEIGHT, CLASS_WIDTH):
             int64s(address)[word] = rows[cell * CLASS_WIDTH + word]
         mass[cell] = float64s(address)[WEIGHT]
-    state.grid = new_grid(firsts[:0], build_index(firsts, levels, mass, _LABEL_SHARE), 0, mass.sum())
+    index = build_index(firsts, levels, mass, _LABEL_SHARE) if len(firsts) <= MOST_CELLS else firsts[:0]
+    state.grid = new_grid(firsts[:0], index, 0, mass.sum()) if len(index) else 0
     state.rounded, state.limit = 1, max(lay.EXACT_CELLS, 2 * state.count)
 
 

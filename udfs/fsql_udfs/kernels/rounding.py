@@ -16,6 +16,7 @@ from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kernels.memory import bit_length, inlined, inner
 
 ALL_CELLS = 1 << 62
+_SPARE = 4  # times as many parts as a heavy cell needs, while rows still arrive
 
 
 @inner
@@ -40,6 +41,20 @@ def _least_shift(keys: Ints, size: int, most_cells: int) -> int:
 
 
 @inlined
+def _ceiling(keys: Ints, mass: Floats, first: int, size: int, shift: int, limit: float) -> tuple[int, int]:
+    """Where the cell that starts at `first` ends, and the highest level for its parts.
+
+    The thin edges of a cluster stay as fine as its middle, since later rows may gather there.
+    """
+    end, held = first + 1, mass[first]
+    while end < size and bit_length(keys[first] ^ keys[end]) <= shift:
+        end, held = end + 1, held + mass[end]
+    if held <= limit or end == first + 1:
+        return end, shift
+    return end, _least_shift(keys[first:end], end - first, int(_SPARE * held / limit))
+
+
+@inlined
 def _enclosed(keys: Ints, first: int, stop: int, size: int, level: int) -> bool:
     """Whether the cells on both sides are in use. If not, sorted rows may be about to fill this one."""
     if first == 0 or stop == size:
@@ -60,10 +75,12 @@ def partition(
         total += mass[i]
     limit = total * share * (1 + 1e-9 if final else 0.5)
     cell_of, firsts, levels = np.empty_like(keys), np.empty_like(keys), np.empty_like(keys)
-    first = cells = 0
+    first = cells = end = ceiling = 0
     while first < len(keys):
         key, stop = keys[first], first + 1
-        level = min(shift, max(bit_length(key ^ MISSING) - 1, 0)) if mass[first] <= limit else 0
+        if first >= end:
+            end, ceiling = _ceiling(keys, mass, first, size, shift, np.inf if final else limit)
+        level = min(ceiling, max(bit_length(key ^ MISSING) - 1, 0)) if mass[first] <= limit else 0
         if first:
             level = min(level, bit_length(key ^ keys[first - 1]) - 1)
         while level:

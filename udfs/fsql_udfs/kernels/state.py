@@ -1,4 +1,4 @@
-"""A summary's header, and its rows: a hash table keyed by feature key and label key."""
+"""A summary's header, and its rows: a hash table keyed by feature key and label key, or a plain list."""
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from fsql_udfs.kernels.memory import (
     int16s,
     int32s,
     int64s,
+    prefetch,
     record,
     resized,
     shifted,
@@ -43,11 +44,13 @@ STATE, state_at = record(
     integers=np.int8,  # whether the feature's keys are those of integers, which differ past 2**53
     x_shift=np.int8,  # the low bits that keys may have lost
     y_shift=np.int8,
-    rounded=np.int8,  # 1 past `EXACT_CELLS`; 2 if the finer cells of two continuous axes were too many as well
+    rounded=np.int8,  # 1 past `EXACT_CELLS`; 2 once two continuous axes have proved not to form a narrow band
+    listed=np.int8,  # whether rows are only appended, without slots, and so may repeat
 )
 STATE_BYTES = STATE.itemsize
 _FIRST_CAPACITY = 4
 _MOST_CELLS = 1 << 30
+AHEAD = 16  # rows between asking for memory and using it
 
 
 @inlined
@@ -56,20 +59,40 @@ def _first_slot(x: int, y: int, capacity: int) -> int:
     return shifted((spread ^ shifted(spread, 32)) * MIXER, 32) & (2 * capacity - 1)  # type: ignore[no-any-return]
 
 
+@inlined
+def expect_slot(state: Record, x: int, y: int) -> int:
+    """Fetch the slot for two keys ahead of time, and return it."""
+    slot = _first_slot(x, y, state.capacity)
+    prefetch(state.cells + state.capacity * state.width * WORD + 4 * slot)
+    return slot
+
+
+@inlined
+def expect_row(state: Record, slot: int) -> None:
+    """Fetch the row that a slot points to ahead of time."""
+    if slot < 2 * state.capacity:
+        row = int32s(state.cells + state.capacity * state.width * WORD)[slot]
+        prefetch(state.cells + row * state.width * WORD)
+
+
 @inner
 def reserve(state: Record, needed: int) -> None:
     """Make room for `needed` rows."""
     if needed > _MOST_CELLS:
         raise MemoryError
-    capacity, width = max(state.capacity, _FIRST_CAPACITY), state.width
+    capacity, width = _FIRST_CAPACITY, state.width
     while capacity < needed:
         capacity *= 2
-    state.cells = resized(state.cells, capacity * (width + 1) * WORD)
+    state.cells = resized(state.cells, capacity * (width + (not state.listed)) * WORD)
     state.capacity = capacity
+    if state.listed:
+        return
     cells, slots = int64s(state.cells), int32s(state.cells + capacity * width * WORD)
     for slot in range(2 * capacity):
         slots[slot] = -1
     for row in range(state.count):
+        if row + AHEAD < state.count:
+            expect_slot(state, cells[(row + AHEAD) * width + X], cells[(row + AHEAD) * width + Y])
         slot = _first_slot(cells[row * width + X], cells[row * width + Y], capacity)
         while slots[slot] >= 0:
             slot = (slot + 1) & (2 * capacity - 1)
@@ -109,7 +132,7 @@ def empty(state: Record) -> None:
     """Drop the rows, and keep the header."""
     free(state.cells)
     free(state.grid)
-    state.cells = state.grid = state.count = state.capacity = 0
+    state.cells = state.grid = state.count = state.capacity = state.listed = 0
 
 
 @inlined

@@ -1,0 +1,107 @@
+"""Every scalar type works as feature and as label, and scores by its values."""
+
+import duckdb
+import pytest
+
+import fsql
+
+INTEGERS = [
+    f"{sign}{size}" for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
+]
+NUMBERS = [
+    *INTEGERS,
+    "BIGNUM",
+    "FLOAT",
+    "DOUBLE",
+    "DECIMAL(4,1)",
+    "DECIMAL(9,2)",
+    "DECIMAL(18,3)",
+    "DECIMAL(38,10)",
+]
+TIMESTAMPS = ["TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMPTZ"]
+
+# Each is an increasing function of a small whole number.
+ORDERED = [
+    *(f"({{}})::{name}" for name in NUMBERS),
+    *(f"(TIMESTAMP '2026-01-01' + to_seconds({{}}))::{name}" for name in TIMESTAMPS),
+    *(f"(TIME '10:00:00' + to_seconds({{}}))::VARCHAR::{name}" for name in ("TIME", "TIMETZ", "TIME_NS")),
+    "DATE '2026-01-01' + ({})::INTEGER",
+    "to_days(({})::INTEGER)",
+    "-9223372036854775807 + {}",
+    "9007199254740985 + {}",
+    "18446744073709551500::UBIGINT + ({})::UBIGINT",
+    "100000000000000000000::HUGEINT + {}",
+    "-1180591620717411303430::HUGEINT + {}",
+    "(-1000000000000000 + {})::BIGNUM",
+    "make_timestamp_ns(1700000000000000000 + {})",
+]
+LETTERS = ", ".join(f"'{chr(122 - i)}'" for i in range(20))
+CATEGORIES = [
+    "chr((97 + {})::INTEGER)",
+    "'a long shared beginning ' || chr((97 + {})::INTEGER)",
+    "encode(chr((97 + {})::INTEGER))",
+    f"chr((122 - ({{}}))::INTEGER)::ENUM({LETTERS})",
+    "printf('%02x000000-0000-0000-0000-000000000000', 127 + {})::UUID",
+    "({})::UTINYINT::BIT",
+]
+ROWS = "(SELECT CASE WHEN i % 11 THEN i * i % 17 END AS x, CASE WHEN i % 13 THEN (i * i % 17 + i % 7) // 12 END AS y FROM range(300) r(i))"
+
+
+@pytest.fixture(scope="module", params=["native", "udf"])
+def con(request):
+    with fsql.connect() if request.param == "native" else fsql.register(duckdb.connect()) as connection:
+        yield connection
+
+
+def scores(con, methods, x="{}", y="{}"):
+    """The aggregates' scores, once they are seen to be the client's and `fs_rank`'s."""
+    con.execute(
+        f"CREATE OR REPLACE TABLE t AS SELECT {x.format('x')} AS x, {y.format('y')} AS y FROM {ROWS}"
+    ).fetchall()
+    (row,) = con.sql(f"SELECT {', '.join(f'fs_{method}(x, y)' for method in methods)} FROM t").fetchall()
+    assert [fsql.Client(con).rank("t", "y", method).scores["x"] for method in methods] == pytest.approx(row)
+    assert con.sql(f"SELECT score FROM fs_rank('t', 'y', method := '{methods[0]}')").fetchall()[0][
+        0
+    ] == pytest.approx(row[0])
+    return row
+
+
+@pytest.mark.parametrize("typed", ORDERED)
+def test_an_ordered_type_scores_as_its_numbers(con, typed):
+    methods = ["chi2", "auc", "corr", "anova"]
+    wanted = pytest.approx(scores(con, methods), rel=1e-9)
+    assert scores(con, methods, x=typed) == wanted
+    assert scores(con, methods, y=typed) == wanted
+
+
+@pytest.mark.parametrize("typed", CATEGORIES)
+def test_a_category_type_scores_as_its_levels(con, typed):
+    assert scores(con, ["chi2"], x=typed) == pytest.approx(scores(con, ["chi2"]))
+    assert con.sql("SELECT fs_auc(x::VARCHAR, y), fs_corr(x::VARCHAR, y) FROM t").fetchall() == [(None, None)]
+
+
+@pytest.mark.parametrize("typed", [*CATEGORIES, "{} = 1"])
+def test_the_greater_label_is_the_positive_class(con, typed):
+    methods = ["auc", "corr", "spearman", "iv"]
+    assert scores(con, methods, y=typed) == pytest.approx(scores(con, methods))
+
+
+def test_variance_of_times_is_in_seconds_whatever_the_storage(con):
+    listed = ", ".join(
+        f"fs_variance((TIMESTAMP '2026-01-01' + to_seconds(i))::{name})" for name in TIMESTAMPS
+    )
+    assert con.sql(f"SELECT {listed} FROM range(5) r(i)").fetchall()[0] == pytest.approx(
+        [2] * len(TIMESTAMPS)
+    )
+
+
+@pytest.mark.parametrize("nested", ["[x, y]", "{a: x}", "MAP {1: x}", "[x, y]::BIGINT[2]", "x::VARIANT"])
+def test_a_nested_column_gets_a_note_and_a_nested_label_an_error(con, nested):
+    con.execute(f"CREATE OR REPLACE TABLE t AS SELECT {nested} AS nested, * FROM {ROWS}").fetchall()
+    assert con.sql("SELECT fs_chi2(nested, y) FROM t").fetchall() == [(None,)]
+    assert "nested" in con.sql("SELECT note FROM fs_rank('t', 'y') WHERE feature = 'nested'").fetchall()[0][0]
+    assert fsql.Client(con).rank("t", "y").scores["nested"] is None
+    with pytest.raises(duckdb.Error, match="nested type"):
+        con.sql("SELECT fs_chi2(x, nested) FROM t").fetchall()
+    with pytest.raises(fsql.FsqlError, match="'nested' has a nested type"):
+        fsql.Client(con).rank("t", "nested")
