@@ -1,4 +1,3 @@
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,18 +6,13 @@ from scipy.stats import chi2_contingency, f_oneway
 
 import fsql
 from churn import churn
-from fsql.engines.duck import DuckEngine
-from fsql.methods.base import Task
-from fsql.methods.multivariate.associations import associations
-from fsql.methods.multivariate.interactions import interactions
-from fsql.progress import Progress
 from fsql_udfs.errors import FsqlError
+
+associations, interactions = fsql.Client.associations, fsql.Client.interactions
 
 
 def run(function, rows, target=None, weight=None, **options):
-    with DuckEngine(duckdb.connect()).open(rows, Progress()) as table:
-        features = tuple(name for name in table.columns if name not in (target, weight))
-        return function(Task(table, features, target, weight), **options).to_pandas()
+    return function(fsql.Client(), rows, target, weight=weight, **options).to_pandas()
 
 
 def matrix(rows, column="association", **options):
@@ -104,3 +98,18 @@ def test_no_pairs():
         assert run(interactions, rows, "label").empty
     with pytest.raises(FsqlError, match="target"):
         run(interactions, churn(100))
+
+
+def test_sql_gives_what_the_client_gives():
+    con = fsql.connect()
+    con.from_arrow(churn(500)).create("t")
+    client = fsql.Client(con)
+    for query, expected in {
+        "fs_associations('t')": client.associations("t"),
+        "fs_interactions('t', 'label')": client.interactions("t", "label"),
+        "(SELECT feature, score FROM fs_select('t', 'label', method := 'jmi', k := 3))": (
+            client.select("t", "label", "jmi", k=3).to_arrow().select(["feature", "score"]).slice(0, 3)
+        ),
+    }.items():
+        found = con.sql(f"FROM {query}").to_arrow_table().slice(0, len(expected))
+        pd.testing.assert_frame_equal(found.to_pandas(), expected.to_pandas())

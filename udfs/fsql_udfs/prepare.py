@@ -13,7 +13,7 @@ def cuts(groups: "pa.ChunkedArray", binnings: "pa.ChunkedArray", bins: "pa.Chunk
 
     from fsql_udfs.cuts import cut_points
 
-    found = [
+    found: list[Any] = [
         cut_points(rows.values, binning, count) if rows.is_valid else []
         for rows, binning, count in zip(groups, binnings.to_pylist(), bins.to_pylist(), strict=True)
     ]

@@ -20,7 +20,7 @@ _STEP_WORK = 1 << 28  # cells and rows times tables between two chances for Ctrl
 _WORTH_THREADS = 1 << 20
 
 
-def runs(costs: Ints | Floats, most: float) -> list[slice]:
+def runs(costs: Ints, most: float) -> list[slice]:
     """Consecutive items in runs that cost at most `most`, plus the run's last item."""
     before = np.cumsum(costs) - costs
     starts = np.flatnonzero(np.diff(before // most, prepend=-1))

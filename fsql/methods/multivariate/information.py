@@ -84,7 +84,7 @@ class Information:
     def _measure_counts(self, counts: JointCounts) -> Floats:
         found = counts.measures()
         bits = found.information / np.log(2)
-        for number in np.flatnonzero(self._thin[counts.groups].any(axis=1)):
+        for number in np.flatnonzero(self._thin[counts.groups].any(axis=1)).tolist():
             bits[number] = max(0.0, bits[number] - chance_bits(counts, number, self._survey.chance_scale))
         entropies = (found.row_entropy + found.column_entropy) / np.log(2)
         return np.array([bits, np.minimum(2 * bits / np.where(entropies > 0, entropies, 1), 1)])

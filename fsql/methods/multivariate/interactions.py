@@ -80,4 +80,4 @@ def _explained(survey: Survey, exact: bool, counts: JointCounts) -> Floats:
         )
     else:
         chance = (found.rows - 1) * (found.columns - 1) / (2 * survey.weight * scale)
-    return (found.information - chance) / found.column_entropy
+    return np.asarray((found.information - chance) / found.column_entropy)

@@ -85,7 +85,7 @@ class Correlations:
         self._numeric = survey.ordered.copy()
         self._numeric[label] &= survey.levels[label] < survey.values[label]
         columns = np.flatnonzero(~survey.identifiers[:label] & (survey.values[:label] > 1))
-        self._noise = [column for column in columns if screen and not survey.beats_chance(column)]
+        self._noise = [column for column in columns.tolist() if screen and not survey.beats_chance(column)]
         columns = np.setdiff1d(columns, np.array(self._noise, np.int64))
         found = strengths(survey, self._numeric, np.full(len(columns), label), columns)
         share, residual = found.value**2, found.n * survey.chance_scale - found.more - 1

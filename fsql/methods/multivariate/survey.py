@@ -82,12 +82,12 @@ class Survey:
         return bool(mi(summary, bins=bins, binning=binning).values[0] > expected + _STANDARD_ERRORS * error)
 
     def with_numbers(self) -> Coding:
-        """The coding, with a centre and a unit for each ordered column: a middle value and the range."""
+        """The coding, with a centre and a unit for each ordered column: a middle value, and half the range."""
         summaries, rules = self._summaries, list(self.coding.rules)
         for column in np.flatnonzero(self.ordered):
             keys = summaries.x_keys[summaries.x_starts[column] : summaries.x_starts[column + 1]]
             values = values_of(keys, summaries.headers["integers"][column])
-            if len(values := values[np.isfinite(values)]) > 1:
+            if len(values := values[np.isfinite(values)]):
                 unit = float(max(values[-1] / 2 - values[0] / 2, np.finfo(float).tiny))
                 rules[column] = replace(rules[column], centre=float(values[len(values) // 2]), unit=unit)
         return replace(self.coding, rules=tuple(rules))
