@@ -336,6 +336,14 @@ def test_an_estimators_own_importances():
         scores(x, y > 0, "model", estimator=KNeighborsClassifier())
 
 
+def test_class_weights_name_the_labels_own_values():
+    x, y = planted()
+    tree = DecisionTreeClassifier(max_depth=3, class_weight={1: 9}, random_state=0)
+    np.testing.assert_allclose(
+        scores(x, y + 1, "model", estimator=tree), tree.fit(x, y + 1).feature_importances_
+    )
+
+
 def test_permutation_of_any_estimator_agrees_with_scikit_learn():
     x, y = planted(2000, 4, 0)
     fitted = linear_model.Ridge().fit(x[:1000], y[:1000])

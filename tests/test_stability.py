@@ -69,7 +69,7 @@ def test_frequencies_match_a_loop_over_the_exact_lasso_path(route, monkeypatch):
         half = rng.permutation(1000)[:500]
         weakened = scale(x[half]) * rng.choice([0.5, 1], 8)
         expected[lars_path(weakened, scale(y[half]), max_iter=3)[1]] += 1 / 300
-    found = client.rank(table(x, y), "y", "stability", picks=3, subsamples=300).scores
+    found = client.rank(table(x, y), "y", "stability", picks=3, subsamples=300, weakness=0.5).scores
     np.testing.assert_allclose([found[f"x{j}"] for j in range(8)], expected, atol=0.12)
 
 

@@ -52,7 +52,7 @@ def lasso_loop(x, y):
     rng, x, picks = np.random.default_rng(0), scale(x), np.zeros(x.shape[1])
     for _ in range(100):
         half = rng.permutation(len(y))[: len(y) // 2]
-        picks += Lasso(alpha=0.01).fit(x[half] * rng.choice([0.5, 1], x.shape[1]), y[half]).coef_ != 0
+        picks += Lasso(alpha=0.01).fit(x[half] * rng.choice([0.8, 1], x.shape[1]), y[half]).coef_ != 0
     return picks
 
 

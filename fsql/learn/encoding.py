@@ -83,9 +83,11 @@ def model_matrix(rows: Rows) -> tuple[Floats, Ints]:
 
 
 def standardised(matrix: Floats, weights: Floats | None) -> Floats:
-    """A finite matrix with each column at mean 0 and variance 1, or all zeros."""
+    """Overwrites a finite matrix, leaving each column at mean 0 and variance 1, or all zeros."""
     centre, scale = _centre_and_scale(matrix.copy(order="F"), weights)
-    return (matrix - centre) / scale
+    matrix -= centre
+    matrix /= scale
+    return matrix
 
 
 def varies(x: Floats) -> Bools:

@@ -151,6 +151,7 @@ def choose_model(task: Task, estimator: Any = None, problem: str = "auto") -> Mo
     elif all(hasattr(estimator, name) for name in ("fit", "get_params")) and not isinstance(estimator, type):
         from sklearn.base import is_classifier, is_regressor
 
+        estimator = _weighing_codes(task, estimator)
         can_classify, can_regress = not is_regressor(estimator), not is_classifier(estimator)
     else:
         raise FsqlError(f"estimator must be a scikit-learn estimator or one of: {', '.join(_NAMED)}.")
@@ -160,6 +161,24 @@ def choose_model(task: Task, estimator: Any = None, problem: str = "auto") -> Mo
             raise FsqlError(f"The estimator does only {only}; choose another, or leave problem out.")
         problem = only
     return Model(estimator, classifies(task, problem), task.seed)
+
+
+def _weighing_codes(task: Task, estimator: Any) -> Any:
+    """The estimator, with any `class_weight` keyed as `labels` codes the classes."""
+    from sklearn.base import clone
+
+    given = {
+        name: weights
+        for name, weights in estimator.get_params().items()
+        if name.split("__")[-1] == "class_weight" and isinstance(weights, dict)
+    }
+    if not given:
+        return estimator
+    classes = sorted(set(task.table.class_counts(task.label, MOST_CLASSES) or ()) - {None})
+    if strangers := [key for weights in given.values() for key in weights if key not in classes]:
+        raise FsqlError(f"class_weight names {strangers[0]!r}, which is not a class of {task.label!r}.")
+    coded = {name: {classes.index(key): weights[key] for key in weights} for name, weights in given.items()}
+    return clone(estimator).set_params(**coded)
 
 
 def scoring_name(scoring: str | None, classification: bool) -> str:

@@ -40,7 +40,7 @@ def bin_column(column: Floats, categorical: bool, weights: Floats | None) -> Arr
         capped = np.minimum(counts, len(values) / _MISSING * np.median(counts))
         bin_of = (np.cumsum(capped) - capped) * (_MISSING / capped.sum())
     else:
-        bin_of = np.arange(len(values))
+        bin_of = np.arange(len(values), dtype=np.float64)
     bins = np.full(len(column), _MISSING, np.uint8)
     bins[known] = bin_of.astype(np.uint8)[place]
     return bins

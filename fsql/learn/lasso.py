@@ -94,7 +94,7 @@ class Solver:
 
     def solve(self, l1: Floats | float, l2: float, tolerance: float) -> Floats:
         """The coefficients, once no gradient is more than `tolerance` away from optimal."""
-        sparse, smooth = np.zeros(len(self._penalised)), l2 * self._penalised
+        sparse, smooth = np.zeros(len(self._penalised)), np.where(self._penalised, l2, 0.0)
         sparse[self._penalised] = l1
         previous = np.inf
         for _ in range(_MOST_STEPS):

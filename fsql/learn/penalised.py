@@ -103,7 +103,7 @@ class RowFit:
         self._y, self._logistic = y[train], logistic
         self._losses = [RowLoss(self._x, label[train], self._shares, logistic) for label in targets]
         self.spread = float(np.sqrt(np.mean([self._shares @ loss.residual**2 for loss in self._losses])))
-        self.variances = 1.0 * self._x.any(axis=0)
+        self.variances: Floats = np.asarray(self._x.any(axis=0), np.float64)
         self._test_x, self._test_y, self._test_targets = (
             encoder.transform(rows.x, test),
             y[test],
@@ -160,7 +160,8 @@ def l2_logistic(
     x: Floats, y: Ints, weights: Floats | None, penalty: float, start: Floats | None = None
 ) -> Floats:
     """`fit_logistic` for any width, with outputs for just the classes that `y` holds."""
-    known, codes = np.unique(y, return_inverse=True)
+    present = np.bincount(y) > 0
+    known, codes = np.flatnonzero(present), (np.cumsum(present) - 1)[y]
     outputs = len(known) if len(known) > 2 else 1
     if len(known) < 2:
         return np.zeros((1, x.shape[1] + 1))

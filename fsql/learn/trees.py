@@ -193,7 +193,7 @@ def _split_one(
     for word in range(len(occupied)):
         bits, occupied[word] = occupied[word], 0
         while bits:
-            at = 64 * word + np.int64(trailing_zeros(bits))
+            at = 64 * word + int(np.int64(trailing_zeros(bits)))
             bits &= bits - np.uint64(1)
             following = at if chosen == previous else following
             if category:
@@ -229,7 +229,7 @@ def _split_many(
     for word in range(len(occupied)):
         bits, occupied[word] = occupied[word], 0
         while bits:
-            at = 64 * word + np.int64(trailing_zeros(bits))
+            at = 64 * word + int(np.int64(trailing_zeros(bits)))
             bits &= bits - np.uint64(1)
             following = at if chosen == previous else following
             carried = 0.0 if category or previous < 0 else 1.0
@@ -256,7 +256,7 @@ def _partition(column: Array, low: int, high: int, rows: Array, spare: Array) ->
     for i in range(len(rows)):
         row = rows[i]
         rows[np.uint64(lefts)] = spare[np.uint64(rights)] = row
-        right = np.uint64(column[row] - low) > np.uint64(high - low)
+        right = 1 if np.uint64(column[row] - low) > np.uint64(high - low) else 0
         lefts += 1 - right
         rights += right
     for i in range(rights):

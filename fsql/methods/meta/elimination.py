@@ -1,6 +1,7 @@
 """Recursive feature elimination (Guyon and others, 2002), with or without cross-validation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -42,8 +43,7 @@ def rfe(
     sizes = _sizes(len(pinned), count, step)
     sizes += _sizes(count, 1, step)[1:]
     fits = refits(task, choose_model(task, estimator, problem), None, None, max_rows)
-    with task.progress.bar("fits", len(sizes)) as advance:
-        order, _ = _eliminate(fits.whole(), sizes, pinned, advance)
+    order = _eliminate(task, fits.each, sizes, pinned)[0]
     scores = _scores(task, order, fits.idle)
     return fits.usage.outcome(scores, selected=_survivors(scores, order[:count], pinned))
 
@@ -70,11 +70,8 @@ def rfecv(
     fewest = min(len(pinned), max(whole("min_features", min_features), int(pinned.sum())))
     sizes = _sizes(len(pinned), fewest, step)
     fits = refits(task, choose_model(task, estimator, problem), Holdout(cv, groups, time), scoring, max_rows)
-    with task.progress.bar("fits", len(sizes) * (len(fits.folds) + 1)) as advance, threadpool_limits(1):
-        runs = parallel_map(
-            lambda make: _eliminate(make(), sizes, pinned, advance), [fits.whole, *fits.folds]
-        )
-    order, by_fold = runs[0][0], defined(np.array([tests for _, tests in runs[1:]]))
+    order, by_fold = _eliminate(task, fits.each, sizes, pinned)
+    by_fold = defined(by_fold)
     subsets = {
         size: {
             "features": [task.features[j] for j in np.sort(order[:size])],
@@ -105,20 +102,25 @@ def _sizes(first: int, last: int, step: Any) -> list[int]:
     return sizes
 
 
-def _eliminate(
-    refit: Refit, sizes: Sequence[int], pinned: Bools, advance: Callable[[float], object]
-) -> tuple[Ints, Floats]:
-    """The features from last dropped to first, and the test score at each size.
+def _eliminate(task: Task, each: Sequence[Refit], sizes: Sequence[int], pinned: Bools) -> tuple[Ints, Floats]:
+    """The first refit's features from last dropped to first, and the others' test scores at each size.
 
     Of two equally important features the earlier is dropped first, as scikit-learn does.
     """
-    order, tests = np.arange(len(pinned)), np.empty(len(sizes))
-    for turn, size in enumerate(sizes):
-        left = np.sort(order[:size])
-        importances, tests[turn] = refit(left)
-        order[:size] = left[np.lexsort((np.nan_to_num(importances), pinned[left]))[::-1]]
-        advance(1)
-    return order, tests
+    orders = np.tile(np.arange(len(pinned)), (len(each), 1))
+
+    def drop(size: int, which: int) -> float:
+        left = np.sort(orders[which, :size])
+        importances, test = each[which](left)
+        orders[which, :size] = left[np.lexsort((np.nan_to_num(importances), pinned[left]))[::-1]]
+        return test
+
+    tests = []
+    with task.progress.bar("sizes", len(sizes)) as advance, threadpool_limits(1 if len(each) > 1 else None):
+        for size in sizes:
+            tests.append(parallel_map(partial(drop, size), range(len(each))))
+            advance(1)
+    return orders[0], np.array(tests).T[1:]
 
 
 def _pinned(task: Task, fixed: Sequence[str]) -> Bools:

@@ -6,7 +6,9 @@ two of a pair are still disjoint, which is all that the bound for complementary 
 """
 
 from collections.abc import Callable, Iterator
-from statistics import NormalDist
+from functools import partial
+from itertools import islice
+from math import erfc, log
 from typing import Protocol
 
 import numpy as np
@@ -56,21 +58,33 @@ def entry_places(
     """
     (x, source), targets = model_matrix(sample.rows), sample.targets()
     factors = np.where(offered, np.where(rng.random(offered.shape) < 0.5, 1 / weakness, 1.0), _BARRED)
-    tests = len(source) * len(targets)
-    noise = NormalDist().inv_cdf(1 - len(source) ** 0.5 / (8 * tests)) * (1 + weakness) / 2
+    noise = _noise_level(len(source) * len(targets), weakness)
     blocks = min(_MOST_BLOCKS, _CELLS // (len(source) + len(targets) + 1) ** 2)
-    batches: Iterator[_Runs]
+    batches: Iterator[Callable[[], _Runs]]
     if logistic or blocks < _FEWEST_BLOCKS:
-        chosen = design.rows(sample.y, sample.entity(), sample.classification, rng)
-        batches = (_RowRun(x, targets, sample, np.flatnonzero(mask), logistic) for mask in chosen)
+        chosen, size = design.rows(sample.y, sample.entity(), sample.classification, rng), 1
+        batches = (partial(_RowRun, x, targets, sample, np.flatnonzero(mask), logistic) for mask in chosen)
     else:
-        batches = _from_blocks(x, targets, sample, design, blocks, rng)
-    places, done = np.empty(offered.shape), 0
-    for runs in batches:
-        batch = slice(done, done := done + len(runs.rows))
-        places[batch] = _follow(runs, factors[batch, source], source, picks, noise)
-        advance(len(runs.rows))
-    return places
+        size = max(1, _BATCH_CELLS // (len(source) + len(targets) + 1) ** 2)
+        batches = _from_blocks(x, targets, sample, design, blocks, size, rng)
+
+    def follow(batch: tuple[int, Callable[[], _Runs]]) -> Floats:
+        some = factors[batch[0] * size :][:size]
+        advance(len(some))
+        return _follow(batch[1](), some[:, source], source, picks, noise)
+
+    places: list[Floats] = []
+    numbered = enumerate(batches)
+    while some_batches := list(islice(numbered, 4 * cores())):
+        places += parallel_map(follow, some_batches)
+    return np.vstack(places)
+
+
+def _noise_level(columns: int, weakness: float) -> float:
+    """The penalty, in standard errors, that lets in about log(columns) * 2 / 3 columns of pure noise."""
+    levels = np.linspace(0.5, 6, 111).tolist()
+    passing = [columns * (erfc(level / 2**0.5) + erfc(level / weakness / 2**0.5)) / 2 for level in levels]
+    return float(np.interp(-log(columns + 1) * 2 / 3, np.negative(passing), levels))
 
 
 def _follow(runs: _Runs, factors: Floats, source: Ints, picks: int | None, noise: float) -> Floats:
@@ -116,8 +130,15 @@ class _GramRuns:
 
 
 def _from_blocks(
-    x: Floats, targets: Floats, sample: Sample, design: Subsamples, blocks: int, rng: np.random.Generator
-) -> Iterator[_Runs]:
+    x: Floats,
+    targets: Floats,
+    sample: Sample,
+    design: Subsamples,
+    blocks: int,
+    batch: int,
+    rng: np.random.Generator,
+) -> Iterator[Callable[[], _Runs]]:
+    """Functions that each set up `batch` runs."""
     block = shuffled_places(sample.y, sample.entity(), sample.classification, rng) % (blocks - blocks % 2)
     sizes = np.bincount(block)
     weights = (
@@ -129,10 +150,11 @@ def _from_blocks(
     mix = np.bincount(block, sample.y) / sizes  # stratifying blocks by it spreads a rare class evenly
     members = np.array(list(design.rows(mix, None, sample.classification, rng)), np.float64)
     squared_weights = members @ np.bincount(block, weights**2)
-    batch = max(1, _BATCH_CELLS // products[0].size)
-    for start in range(0, len(members), batch):
-        some = slice(start, start + batch)
-        yield _GramRuns(np.tensordot(members[some], products, 1), squared_weights[some], x.shape[1])
+
+    def runs(some: slice) -> _Runs:
+        return _GramRuns(np.tensordot(members[some], products, 1), squared_weights[some], x.shape[1])
+
+    return (partial(runs, slice(start, start + batch)) for start in range(0, len(members), batch))
 
 
 def _block_products(columns: list[Floats], block: Ints, sizes: Ints, weights: Floats) -> Floats:
@@ -146,7 +168,7 @@ def _block_products(columns: list[Floats], block: Ints, sizes: Ints, weights: Fl
         for number in numbers:
             row = np.take(columns[number], order, out=matrix[number], mode="wrap")
             if number:
-                row -= row[0]
+                row -= np.sort(row[:9])[min(len(row), 9) // 2]  # a typical value, even beside outliers
                 row *= 1 / max(row.max(), -row.min(), 1e-300)
             if roots is not None:
                 row *= roots

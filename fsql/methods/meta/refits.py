@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,17 @@ from fsql.learn.trials import Trial
 from fsql.methods.base import Task
 from fsql.methods.models.estimator import own_importances
 from fsql.methods.models.sample import Holdout, Sample, idle_notes, moments_or_rows, row_limit
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Array, Ints
 from fsql_udfs.errors import FsqlError
 
-Refit = Callable[[Ints], tuple[Floats, float]]  # features, ascending -> their importances, and a test score
+Refit = Callable[[Ints], tuple[Array, float]]  # features, ascending -> their importances, and a test score
 
 
 @dataclass(frozen=True)
 class Refits:
-    """Each is made when its turn comes, since it holds a model matrix."""
+    """The refit on all rows, whose test score means nothing, and then one for each fold."""
 
-    whole: Callable[[], Refit]  # on all rows, so its test score means nothing
-    folds: list[Callable[[], Refit]]
+    each: list[Refit]
     idle: list[str | None]
     usage: Usage
 
@@ -52,14 +50,11 @@ def refits(task: Task, model: Model, holdout: Holdout | None, scoring: Any, max_
     else:
         data = Sample.load(task, model.classification, limit, holdout)
     logistic = form is not None and form.logistic
-    whole = partial(_from_rows, Trial(model, None, data.classes or None), logistic, data, None)
-    if holdout is None:
-        return Refits(whole, [], data.idle(), data.usage)
-    folded = data.folded(task, model, scoring)
-    folds: list[Callable[[], Refit]] = [
-        partial(_from_rows, folded.trial, logistic, data, fold) for fold in folded.folds
-    ]
-    return Refits(whole, folds, data.idle(), data.usage)
+    each = [_from_rows(Trial(model, None, data.classes or None), logistic, data, None)]
+    if holdout is not None:
+        folded = data.folded(task, model, scoring)
+        each += [_from_rows(folded.trial, logistic, data, fold) for fold in folded.folds]
+    return Refits(each, data.idle(), data.usage)
 
 
 def _all_from_moments(task: Task, form: LinearForm, grams: FoldGrams, scoring: str) -> Refits:
@@ -68,16 +63,15 @@ def _all_from_moments(task: Task, form: LinearForm, grams: FoldGrams, scoring: s
         column = [*task.features, task.label][np.append(grams.source, -1)[np.argmin(np.isfinite(variances))]]
         raise FsqlError(f"Column {column!r} holds numbers too large to be squared; rescale or exclude it.")
     splits = [Split(grams.whole, grams.whole, grams.source), *grams.splits]
-    makers: list[Callable[[], Refit]] = [partial(_from_moments, form, split, scoring) for split in splits]
     idle = idle_notes(task, np.bincount(grams.source, variances[:-1]) != 0)
-    return Refits(makers[0], makers[1:], idle, grams.usage)
+    return Refits([_from_moments(form, split, scoring) for split in splits], idle, grams.usage)
 
 
 def _from_moments(form: LinearForm, split: Split, scoring: str) -> Refit:
     train, test = split.train.scatter, split.test.about(split.train.mean)
     units = np.diag(train) if form.standardise else np.ones(len(train))
 
-    def refit(features: Ints) -> tuple[Floats, float]:
+    def refit(features: Ints) -> tuple[Array, float]:
         columns = np.flatnonzero(np.isin(split.source, features))
         scatter, every = train[np.ix_(columns, columns)][None], np.ones((1, len(columns)), bool)
         slopes = form.solve(scatter, train[None, columns, -1:], np.array([split.train.weight]), every).ravel()
@@ -107,7 +101,7 @@ def _from_rows(trial: Trial, logistic: bool, sample: Sample, fold: Fold | None) 
     own_solver = logistic and len(np.unique(y)) == sample.classes and (fold is None or metric is not None)
     start = np.zeros((sample.classes if sample.classes > 2 else 1, x.shape[1] + 1))
 
-    def warm_started(features: Ints) -> tuple[Floats, float]:
+    def warm_started(features: Ints) -> tuple[Array, float]:
         columns = encoder.columns_of(features)
         kept = np.append(columns, -1)
         start[:, kept] = found = l2_logistic(
@@ -120,7 +114,7 @@ def _from_rows(trial: Trial, logistic: bool, sample: Sample, fold: Fold | None) 
             return sizes, np.nan
         return sizes, float(metric(margins(found, test_x[:, columns])[None], test_y, test_weights)[0])
 
-    def general(features: Ints) -> tuple[Floats, float]:
+    def general(features: Ints) -> tuple[Array, float]:
         columns = encoder.columns_of(features)
         fitted = trial.model.fit(x[:, columns], y, weights)
         sizes = own_importances(fitted, np.searchsorted(features, encoder.source[columns]))

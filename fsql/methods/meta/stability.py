@@ -43,7 +43,7 @@ def stability(
     pairs: bool = True,
     row_fraction: float = 0.5,
     column_fraction: float = 1.0,
-    weakness: float = 0.5,
+    weakness: float = 0.8,
     cv: Any = None,
     groups: str | None = None,
     time: str | None = None,
@@ -131,7 +131,7 @@ def _method_places(
     options = {name: value for name, value in shared.items() if name in method.options()} | dict(given)
     if picks is None and not (base in _CHOOSE_FOR_THEMSELVES or set(given) & set(RULES)):
         picks = ceil(sqrt(0.8 * len(task.features)))
-    options |= {"weight": task.weight} | ({} if picks is None else {"k": picks})
+    options |= {"weight": task.weight} | ({} if picks is None else {"k": min(picks, int(offered[0].sum()))})
     position = {feature: j for j, feature in enumerate(task.features)}
     places = np.full(offered.shape, np.inf)
     for run, mask in enumerate(design.rows(sample.y, sample.entity(), sample.classification, rng)):

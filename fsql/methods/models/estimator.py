@@ -48,26 +48,29 @@ def permutation(
     folded = sample.folded(task, chosen, scoring)
     score, folds = folded.trial.score, folded.folds
 
-    def falls(fold: Fold) -> Floats:
-        train, test = fold
-        encoder = Encoder.fit(sample.rows, train, chosen.standardise)
-        fitted = chosen.fit(encoder.transform(sample.rows.x, train), sample.y[train], sample.weights(train))
-        x, y, weights = encoder.transform(sample.rows.x, test), sample.y[test], sample.weights(test)
-        rng = np.random.default_rng(task.seed)
-        orders = [shuffler(weights)(np.arange(len(test)), rng) for _ in range(repeats)]
-        fall = np.full(len(task.features), score(fitted, (x, y, weights)))
-        for feature in range(len(fall)):
-            columns = encoder.columns_of([feature])
-            intact = x[:, columns]
-            for order in orders:
-                x[:, columns] = intact[order]
-                fall[feature] -= score(fitted, (x, y, weights)) / repeats
-            x[:, columns] = intact
-            advance(1)
-        return fall
+    def fit(fold: Fold) -> tuple[Encoder, Any]:
+        encoder = Encoder.fit(sample.rows, fold[0], chosen.standardise)
+        return encoder, chosen.fit(*folded.sample(encoder.transform(sample.rows.x, fold[0]), fold[0]))
 
+    def falls(encoder: Encoder, fitted: Any, test: Ints) -> Floats:
+        x, y, weights = folded.sample(encoder.transform(sample.rows.x, test), test)
+        orders = [shuffler(weights)(np.arange(len(test)), rng) for _ in range(repeats)]
+
+        def shuffled(feature: int) -> float:
+            columns, changed, total = encoder.columns_of([feature]), x.copy(order="F"), 0.0
+            for order in orders:
+                changed[:, columns] = x[np.ix_(order, columns)]
+                total += intact - score(fitted, (changed, y, weights))
+            advance(1)
+            return total / repeats
+
+        intact = score(fitted, (x, y, weights))
+        return np.array(parallel_map(shuffled, range(len(task.features))))
+
+    rng = np.random.default_rng(task.seed)
     with task.progress.bar("columns", len(folds) * len(task.features)) as advance, threadpool_limits(1):
-        by_fold = defined(np.array(parallel_map(falls, folds)))
+        fits = zip(parallel_map(fit, folds), folds, strict=True)
+        by_fold = defined(np.array([falls(*fitted, test) for fitted, (_, test) in fits]))
     return sample.usage.outcome(sample.scores(by_fold.mean(axis=0), std_error=standard_error(by_fold)))
 
 

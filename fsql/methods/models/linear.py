@@ -89,7 +89,7 @@ def _run(task: Task, penalty: _Penalty, holdout: Holdout, problem: str, max_rows
     if alpha:
         chosen = alpha * ratio, alpha * (1 - ratio) if ratio else alpha / whole.weight
     else:
-        losses = _cross_validate(task, folds, grid, patience=3 if classification else 12)
+        losses = _cross_validate(task, folds, grid, patience=12 if not classification else 3 if ratio else 2)
         chosen = grid[_pick(losses, rule)]
         alphas = [l1 + l2 if ratio else l2 * whole.weight for l1, l2 in grid[: len(losses)]]
         details["path"] = {"alpha": alphas, "loss": losses.mean(axis=1).tolist()}
@@ -125,7 +125,7 @@ def _fits(
 def _grid(whole: Fit, ratio: float, classification: bool) -> list[tuple[float, float]]:
     """Falling penalties, as (l1, l2). A logistic fit costs more, so it gets fewer."""
     if not ratio:
-        return [(0.0, l2) for l2 in np.geomspace(100, 1e-6, 17 if classification else 65).tolist()]
+        return [(0.0, l2) for l2 in np.geomspace(100, 1e-6, 12 if classification else 65).tolist()]
     top = max(whole.largest_l1(), 1e-6 * whole.spread) * (1 + 1e-9)
     smooth = (1 - ratio) / ratio / (1.0 if classification else whole.spread)
     return [(l1, l1 * smooth) for l1 in np.geomspace(top, top * 1e-4, 29 if classification else 81).tolist()]

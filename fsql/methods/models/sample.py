@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from fsql.learn.encoding import MOST_LEVELS, take, varies
-from fsql.learn.estimators import Model, labels
+from fsql.learn.estimators import MOST_CLASSES, Model, labels
 from fsql.learn.folds import Fold, dense_codes, fold_columns, make_folds
 from fsql.learn.grams import FoldGrams, TooWideError, Usage, can_scan, row_grams, scan_folds
 from fsql.learn.options import whole
@@ -16,6 +16,7 @@ from fsql.learn.trials import Folded
 from fsql.methods.base import FeatureScore, Task
 from fsql.rows import Rows, load_rows
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
+from fsql_udfs.kinds import Kind
 
 MOST_ROWS = 100_000
 _FEWEST_ROWS = 10_000
@@ -29,6 +30,8 @@ def row_limit(task: Task, max_rows: int | None, most: int = MOST_ROWS) -> int:
     if max_rows is not None:
         return whole("max_rows", max_rows, 2)
     width = sum(1 if task.table.columns[name].ordered else MOST_LEVELS // 4 for name in task.features)
+    if task.table.columns[task.label] is Kind.CATEGORY:  # each class has its own model, or its own histogram
+        width += 4 * len(task.table.class_counts(task.label, MOST_CLASSES) or ())
     return min(most, max(_FEWEST_ROWS, _CELLS // width))
 
 

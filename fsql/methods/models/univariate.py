@@ -115,7 +115,7 @@ def _bin_forest(data: Binned, growth: Growth, trees: int, rng: np.random.Generat
     cell = data.bins[0].astype(np.int64) * outputs + (data.y if data.classes else 0)
     counts = np.bincount(cell)
     cells = np.flatnonzero(counts)
-    counts, weights = counts[cells], np.bincount(cell, data.weights)[cells]
+    counts, weights = counts[cells], np.bincount(cell, data.weights)[cells].astype(np.float64)
     bins, output = np.divmod(cells, outputs)
     y = output * 1.0 if data.classes else np.bincount(cell, data.weights * data.y)[cells] / weights
     scaled = y / (1.0 if data.classes else np.abs(y).max() or 1.0)
