@@ -19,6 +19,7 @@ from fsql.engines.duck_native import open_native
 from fsql.engines.duck_sql import kind_of_type, literal, quote
 from fsql.engines.duck_table import DuckTable
 from fsql.progress import Progress
+from fsql.secrets import without_secrets
 from fsql_udfs.errors import FsqlError, unknown
 from fsql_udfs.kinds import Kind
 
@@ -26,7 +27,6 @@ _QUERY = re.compile(
     r"(\s|--[^\n]*\n|/\*.*?\*/)*(\(|(select|from|with|values|table|pivot|unpivot)[\s(*'\"])", re.I | re.S
 )
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^."]+)')
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s'@]*@|\?[^\s']*=[^\s']*")
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)
 
 
@@ -57,7 +57,7 @@ class DuckEngine(Engine):
             else:
                 yield self._relation_table(source, progress)
                 return
-            table = DuckTable(_without_secrets(source), select, self._sql, progress, self.connection)
+            table = DuckTable(without_secrets(source), select, self._sql, progress, self.connection)
             lasting = partial(files.view_sql, self.connection, source, **read_options)
             table.lasting_select = lasting if self._is_file(source) else lambda: select
             yield table
@@ -71,7 +71,7 @@ class DuckEngine(Engine):
         # A relation of the caller's runs on its own connection, which may not be ours.
         ours = relation is not source or getattr(source, "_con", None) is self.connection
         table = DuckTable(
-            _without_secrets(source.sql_query()) if relation is source else name,
+            without_secrets(source.sql_query()) if relation is source else name,
             "FROM fsql_source",
             partial(relation.query, "fsql_source"),
             progress,
@@ -224,7 +224,7 @@ def translated_errors() -> Iterator[None]:
         raise
     except duckdb.Error as error:
         message = str(error).partition("\n\nLINE ")[0].removeprefix("Invalid Input Error: ")
-        raise FsqlError(_without_secrets(message)) from None
+        raise FsqlError(without_secrets(message)) from None
 
 
 def _parts(name: str) -> list[str]:
@@ -242,7 +242,3 @@ def _where(values: Mapping[str, Sequence[Any]]) -> str:
         f"{quote(name)} IN ({', '.join(map(literal, listed)) or 'NULL'})" for name, listed in values.items()
     ]
     return " AND ".join(tests) or "true"
-
-
-def _without_secrets(text: str) -> str:
-    return _URL_SECRETS.sub("", text)

@@ -12,6 +12,21 @@ def jit(**options: Any) -> Callable[[Function], Function]:
     """Compile on first call, keep the result on disk, and release the GIL while running."""
 
     def compile_lazily(function: Function) -> Function:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+        decorate = numba.njit(cache=can_cache(function), nogil=True, error_model="numpy", **options)
+        return cast(Function, decorate(function))
 
     return compile_lazily
+
+
+def can_cache(function: Callable[..., Any]) -> bool:
+    """Whether Numba has a folder to write to. A read-only install without a home folder compiles each time."""
+    if not _ANSWER:
+        try:
+            numba.njit(cache=True)(function)
+            _ANSWER.append(True)
+        except RuntimeError:
+            _ANSWER.append(False)
+    return _ANSWER[0]
+
+
+_ANSWER: list[bool] = []

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -10,7 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from fsql_udfs.jit import Function, can_cache
+
 Pointer = Any  # indexed like an array, without bounds
 Record = Any  # fields as attributes, changed in place
 
@@ -171,5 +172,7 @@ def compiled(function: Callable[..., Any]) -> Any:
         signature = types.int64(*[types.int64] * function.__code__.co_argcount)
         with _COMPILING:
             if function not in _COMPILED:
-                _COMPILED[function] = numba.cfunc(signature, cache=True, error_model="numpy")(function)
+                _COMPILED[function] = numba.cfunc(signature, cache=can_cache(function), error_model="numpy")(
+                    function
+                )
     return _COMPILED[function]

@@ -1,0 +1,224 @@
+"""The native callbacks run inside the user's process, so nothing may crash it or leave it worse off."""
+
+import ctypes
+import gc
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import numpy as np
+import pytest
+
+import fsql
+import reference
+
+VALUES = {
+    "constant": "7",
+    "nothing": "NULL::INTEGER",
+    "small": "hash(i, 1) % 5",
+    "sorted": "i // 50",
+    "real": "CASE WHEN i % 9 THEN (hash(i, 2) % 1000) / 7 END",
+    "money": "((hash(i, 3) % 3000) / 100)::DECIMAL(18, 2)",
+    "word": "CASE WHEN i % 7 THEN repeat('ab', (hash(i, 4) % 12)::INTEGER) END",
+    "flag": "hash(i, 5) % 3 = 0",
+}
+SHAPES = [
+    "SELECT list(id), {score} FROM t",
+    "SELECT list(id), {score} FROM t WHERE id % 3 = 0 GROUP BY ROLLUP (g, h)",
+    "SELECT list(id), {score} FROM t JOIN (SELECT DISTINCT g FROM t) USING (g) GROUP BY id % 40",
+    "SELECT list(id) OVER w, {score} OVER w FROM t WINDOW w AS (PARTITION BY g ORDER BY id ROWS 150 PRECEDING) QUALIFY id % 499 = 0",
+    "SELECT list(id) OVER w, {score} OVER w FROM t WINDOW w AS (ORDER BY id ROWS BETWEEN 20 PRECEDING AND 20 FOLLOWING EXCLUDE CURRENT ROW) QUALIFY id % 499 = 0",
+    "SELECT id, (SELECT {score} FROM t WHERE t.id = ANY (o.id)) FROM (SELECT list(id) AS id FROM t GROUP BY g, h) o",
+]
+
+
+@pytest.fixture(scope="module")
+def connections(tmp_path_factory):
+    """Both routes, each over a stored table, whose compressed columns give constant and dictionary vectors."""
+    folder, columns = (
+        tmp_path_factory.mktemp("faults"),
+        ", ".join(f"{sql} AS {name}" for name, sql in VALUES.items()),
+    )
+    with (
+        fsql.connect(folder / "a.duckdb") as native,
+        fsql.register(duckdb.connect(folder / "b.duckdb")) as udf,
+    ):
+        for con in (native, udf):
+            con.execute(
+                f"CREATE TABLE t AS SELECT i AS id, i % 3 AS g, i // 2100 AS h, {columns} FROM range(2500) r(i); CHECKPOINT"
+            ).fetchall()
+        yield native, udf
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_random_queries_agree_with_the_reference(connections, seed):
+    rng = np.random.default_rng(seed)
+    method = rng.choice(["mi", "chi2", "relevance", "auc", "spearman", "anova", "corr"])
+    x, y = rng.choice(list(VALUES), 2, p=[0.04, 0.04, 0.2, 0.12, 0.2, 0.1, 0.1, 0.2])
+    columns = (
+        connections[0]
+        .sql(
+            f"SELECT {x}::{'VARCHAR' if x == 'word' else 'DOUBLE'}, {y}::{'VARCHAR' if y == 'word' else 'DOUBLE'} FROM t ORDER BY id"
+        )
+        .fetchall()
+    )
+    for con in connections:
+        for ids, found in con.sql(
+            SHAPES[seed % len(SHAPES)].format(score=f"fs_{method}({x}, {y})")
+        ).fetchall():
+            wanted = reference.score(method, *map(list, zip(*(columns[i] for i in ids), strict=True)))
+            if wanted is not None and wanted > 1e15:  # SciPy's rounding, where the classes have no spread
+                assert found > 1e15
+            else:
+                assert found == (None if wanted is None else pytest.approx(wanted, rel=1e-9, abs=1e-9)), (
+                    method,
+                    x,
+                    y,
+                )
+
+
+@pytest.mark.parametrize("call", ["DISTINCT real, small", "real, small ORDER BY word"])
+@pytest.mark.parametrize(
+    "tail", ["FROM t", "FROM t GROUP BY g ORDER BY g", "OVER (PARTITION BY g) FROM t ORDER BY id LIMIT 3"]
+)
+def test_distinct_and_ordered_aggregates(connections, call, tail):
+    native, groups = connections[0], "" if tail == "FROM t" else "g, "
+    rows = f"(SELECT {'DISTINCT' * call.startswith('DISTINCT')} {groups}real, small FROM t)"
+    wanted = native.sql(
+        f"SELECT fs_mi(real, small) FROM {rows} {'GROUP BY g ORDER BY g' * bool(groups)}"
+    ).fetchall()
+    assert np.array(native.sql(f"SELECT fs_mi({call}) {tail}").fetchall()) == pytest.approx(np.array(wanted))
+
+
+def test_many_groups_spill_under_a_low_memory_limit(tmp_path):
+    with fsql.connect(config={"memory_limit": "60MB", "temp_directory": str(tmp_path), "threads": 2}) as con:
+        grouped = "SELECT fs_chi2(i // 400000 % 2, i // 400000 % 2 = 0) AS chi2 FROM range(1600000) r(i) GROUP BY i % 400000"
+        assert con.sql(f"SELECT chi2, count(*) FROM ({grouped}) GROUP BY chi2").fetchall() == [(4, 400_000)]
+
+
+def test_many_threads_cursors_and_connections(connections):
+    sql = "SELECT fs_mi(real, small), (SELECT sum(score) FROM fs_rank('t', 'flag')) FROM t"
+
+    def work(turn):
+        with fsql.register(connections[turn % 2].cursor()) as cursor, fsql.connect() as other:
+            assert other.sql("SELECT fs_variance(range) FROM range(5)").fetchall() == [(2,)]
+            return cursor.sql(sql).fetchall()[0]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(18))) == [pytest.approx(work(0))] * 18
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "NULL",
+        "''",
+        "repeat('\\xFF'::BLOB, 48)",
+        "repeat('\\x00'::BLOB, 16) || '\\x01'::BLOB || repeat('\\x00'::BLOB, 31)",
+    ],
+)
+@pytest.mark.parametrize("row", ["t", "id", "NULL"])
+def test_the_internal_aggregate_refuses_any_plan_but_ours(connections, plan, row):
+    with pytest.raises(duckdb.Error, match="internal to fsql"):
+        connections[0].sql(f"SELECT fs_scan(({plan})::BLOB, {row}) FROM t").fetchall()
+
+
+ENDLESS = "SELECT hash(i) / 7 AS x, i % 2 AS y FROM range(1000000000000) r(i)"
+
+
+@pytest.mark.parametrize("sql", [f"FROM fs_rank('{ENDLESS}', 'y')", f"FROM fs_audit('{ENDLESS}', 'y')"])
+def test_an_interrupted_query_leaves_the_connection_usable(routed, sql):
+    threading.Timer(0.3, routed.interrupt).start()
+    with pytest.raises(duckdb.InterruptException):
+        routed.sql(sql).fetchall()
+    assert routed.sql("SELECT score FROM fs_rank('FROM range(5)', method := 'variance')").fetchall() == [(2,)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads glibc's count of allocated bytes")
+def test_failed_and_finished_queries_free_their_summaries(routed):
+    class Heap(ctypes.Structure):
+        _fields_ = [(f"field{i}", ctypes.c_size_t) for i in range(10)]
+
+    heap = ctypes.CDLL(None).mallinfo2
+    heap.restype = Heap
+
+    def allocated_after(rounds):
+        rows = "SELECT if(i = {}, error(''late''), hash(i) / 7) AS x, i % 2 AS y FROM range(60000) r(i)"
+        for _ in range(rounds):
+            for query in ("FROM fs_rank('{}', 'y')", "SELECT fs_mi(x, y) FROM query('{}')"):
+                routed.sql(query.format(rows.format(-1))).fetchall()
+                with pytest.raises(duckdb.Error, match="late"):
+                    routed.sql(query.format(rows.format(59_999))).fetchall()
+        gc.collect()
+        return heap().field4 + heap().field7
+
+    before = allocated_after(2)
+    assert allocated_after(12) - before < 4 << 20  # each query's summary takes 1.5 MB
+
+
+SCRIPTS = {
+    "reload": """
+        import importlib
+        for name in [name for name in sys.modules if name.startswith("fsql")]:
+            importlib.reload(sys.modules[name])
+        works(fsql.connect())
+        for name in [name for name in sys.modules if name.startswith("fsql")]:
+            del sys.modules[name]
+        import fsql
+        gc.collect()
+        works(fsql.connect()), works(con), duckdb.connect().sql("SELECT 1").fetchall()
+    """,
+    "fork": """
+        con.close()
+        if not os.fork():
+            works(fsql.connect())
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """,
+    "ctrl_c": f"""
+        client = fsql.Client(con)
+        for job in (
+            lambda: con.sql("SELECT fs_mi(x, y) FROM ({ENDLESS})").fetchall(),
+            lambda: con.sql("SELECT max(m) FROM (SELECT fs_mic(x, y) AS m FROM ({ENDLESS} LIMIT 3000000) GROUP BY x % 1000000)").fetchall(),
+            lambda: client.rank("{ENDLESS}", "y"),
+            lambda: fsql.Client(duckdb.connect()).rank("{ENDLESS}", "y"),
+        ):
+            threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            try:
+                try:
+                    job()
+                    sys.exit("not interrupted")
+                except duckdb.Error:
+                    time.sleep(5)
+                    raise
+            except KeyboardInterrupt:
+                works(con)
+    """,
+    "exit_in_mid_query": f"""
+        query = "SELECT count(m) FROM (SELECT fs_mi(x, y) OVER (ROWS 5 PRECEDING) AS m FROM ({ENDLESS} LIMIT 5000000))"
+        threading.Thread(target=lambda: con.sql(query).fetchall(), daemon=True).start()
+        time.sleep(2)
+    """,
+}
+PRELUDE = """
+import gc, os, signal, sys, threading, time, duckdb, fsql
+def works(con):
+    assert con.sql("SELECT fs_chi2(i, i) FILTER (i < 3) FROM range(9) r(i)").fetchall() == [(6,)]
+    assert con.sql("SELECT n FROM fs_rank('SELECT range AS x, x AS y FROM range(5)', 'y')").fetchall() == [(5,)]
+con = fsql.connect()
+works(con)
+"""
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_the_process_survives(name):
+    done = subprocess.run(
+        [sys.executable, "-c", PRELUDE + textwrap.dedent(SCRIPTS[name])],
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
