@@ -72,6 +72,19 @@ def test_a_scan_gives_the_moments_of_the_encoded_rows(cv, time, weight):
         assert_same(ours.test, theirs.test)
 
 
+@pytest.mark.parametrize(("groups", "folds"), [("pair", 2), ("text", 3), ("day", 3), ("id", 3)])
+def test_a_scan_keeps_each_group_in_one_fold(groups, folds):
+    table = raw_table()
+    names = sorted(set(table[groups].to_pylist()), key=repr)[:2]
+    marks = {
+        f"is{at}": [value == name for value in table[groups].to_pylist()] for at, name in enumerate(names)
+    }
+    task = Task(MemoryTable(pa.table({**marks, "y": table["plain"], "g": table[groups]})), tuple(marks), "y")
+    splits = scan_folds(task, 3, "g", None).splits
+    assert len(splits) == folds
+    assert (np.array([split.test.mean[:2] > 1e-9 for split in splits]).sum(axis=0) == 1).all()
+
+
 def test_plain_numbers_match_numpy():
     table = raw_table()
     grams = held_in_memory(Task(MemoryTable(table), ("plain", "w"), "offset"), cv=3)

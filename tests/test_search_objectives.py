@@ -220,6 +220,16 @@ def test_criteria_on_raw_tables_are_not_led_astray_by_copies_or_rare_levels(name
     assert result.scores["same"] is result.scores["customer_id"] is None
 
 
+@pytest.mark.parametrize("name", ["bhattacharyya", "divergence"])
+def test_text_with_many_levels_does_not_win_by_its_variances(name):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=600)
+    texts = {"town": rng.geometric(0.12, 600).astype(str), "hint": (y ^ (rng.random(600) < 0.2)).astype(str)}
+    result = select(table(rng.normal(size=(600, 2)), y, **texts), "sfs", k="best", criterion=name)
+    assert result.selected[0] == "hint"
+    assert result.subsets[4]["score"] < 1.5 * result.subsets[1]["score"]
+
+
 def test_cfs_as_a_criterion_agrees_with_the_method():
     rows = table(*planted(rows=1000, classes=2))
     assert set(select(rows, "exhaustive", criterion="cfs").selected) == set(select(rows, "cfs").selected)

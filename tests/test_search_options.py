@@ -3,10 +3,12 @@ from itertools import count
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fsql
 from churn import churn
+from fsql.cli import main
 from fsql_udfs.errors import FsqlError
 from subsets import STRATEGIES, planted, positions, select, table
 
@@ -111,6 +113,25 @@ def test_results_name_source_columns_and_are_plain_json():
         == result.subsets[4]["cv_scores"]
     )
     assert result.subsets_table()["size"].to_pylist() == [1, 2, 3, 4]
+
+
+def test_options_from_sql_and_the_command_line(tmp_path, capsys):
+    con, file = fsql.connect(), tmp_path / "rows.parquet"
+    con.from_arrow(ROWS).create("t")
+    pq.write_table(ROWS, file)
+    expected = select(ROWS, "beam", k=(2, 3), estimator="linear", scoring="mae", fixed="f0", width=2).selected
+    options = "{estimator: 'linear', scoring: 'mae', fixed: ['f0'], width: 2}"
+    query = f"SELECT feature FROM fs_select('t', 'y', method := 'beam', k := '2-3', options := {options})"
+    assert [name for (name,) in con.sql(f"{query} WHERE selected ORDER BY rank").fetchall()] == expected
+    words = "--target y --method beam -k 2-3 --format csv --option estimator=linear --option scoring=mae"
+    words += " --option fixed=f0 --option width=2"
+    assert main(["select", str(file), *words.split()]) == 0
+    printed = capsys.readouterr().out
+    assert (
+        [line.split(",")[0].strip('"') for line in printed.splitlines()[1:4]]
+        == expected
+        == ["f0", "f1", "f3"]
+    )
 
 
 def test_the_default_score_sees_a_rare_class():

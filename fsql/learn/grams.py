@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from fsql.learn.blas import one_blas_thread
 from fsql.learn.encoding import Encoder, common_levels
 from fsql.learn.folds import Fold, fold_columns
 from fsql.learn.moments import Moments, SumsEncoder
@@ -28,6 +29,7 @@ from fsql_udfs.parts import AtRandom, ByHash, ByRange, ByValue, Parts
 from fsql_udfs.threads import parallel_map
 
 _LABEL_BINS = 10
+_FEW_GROUPS_A_FOLD = 4  # so few groups are dealt out in turn, as hashing them might leave a fold empty
 _PREVIEW_ROWS = 100_000  # the sample that finds a scan's common levels and its cuts in time
 
 
@@ -104,7 +106,8 @@ def row_grams(rows: Rows, targets: Floats, folds: Sequence[Fold]) -> FoldGrams:
     every = np.arange(len(targets))
     if plain and _leaves_one_part_out(folds, len(targets)):
         source = np.arange(len(rows.features))
-        tests = parallel_map(partial(moments, None), [test for _, test in folds])
+        with one_blas_thread():
+            tests = parallel_map(partial(moments, None), [test for _, test in folds])
         before, after = list(accumulate(tests[:-1])), list(accumulate(tests[:0:-1]))[::-1]
         trains = [after[0], *map(add, before, after[1:]), before[-1]]
         splits = [Split(train, test, source) for train, test in zip(trains, tests, strict=True)]
@@ -129,12 +132,19 @@ def scan_folds(task: Task, cv: Any, groups: str | None, time: str | None) -> Fol
         assert preview is not None
         parts = ByRange(time, _cuts(as_numbers(preview.arrow[time]), whole("cv", cv, 2)))
     elif groups is not None:
-        parts = ByHash(groups, whole("cv", cv, 2), task.seed)
+        few = task.table.class_counts(groups, _FEW_GROUPS_A_FOLD * whole("cv", cv, 2)) is not None
+        parts = ByValue(groups) if few else ByHash(groups, cv, task.seed)
     else:
         parts = AtRandom(whole("cv", cv, 2), task.seed)
     gram = _scan(task, preview, parts, task.label)
     if Term("missing", task.label) in gram.terms:
         raise FsqlError(f"The label {task.label!r} holds an infinity; filter those rows out.")
+    if groups is not None and isinstance(parts, ByValue):
+        each = [gram.sums[key] for key in sorted(gram.sums, key=repr)]
+        order = np.random.default_rng(task.seed).permutation(len(each)).tolist()
+        gram.sums = {
+            at: reduce(add, (each[one] for one in order[at::cv])) for at in range(min(cv, len(each)))
+        }
     total = reduce(add, gram.sums.values()) if gram.sums else None
     if total is None or total.low[-1] == total.high[-1]:
         raise FsqlError(f"A model needs rows with at least two values of the label {task.label!r}.")
@@ -194,7 +204,8 @@ def _scan(task: Task, preview: Rows | None, parts: Parts, *also: str) -> Gram:
             ]
             levels[name] = [preview.arrow[name][int(at.argmax())].as_py() for at in marked if at.any()]
     numbers = (*(name for name in task.features if name not in levels), *also)
-    return task.table.reduce(Gram(numbers, levels, task.target, task.weight, parts))
+    with one_blas_thread():
+        return task.table.reduce(Gram(numbers, levels, task.target, task.weight, parts))
 
 
 def _cuts(times: Floats, count: int) -> tuple[float, ...]:

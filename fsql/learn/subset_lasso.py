@@ -18,10 +18,11 @@ def solve_lassos(scatter: Floats, cross: Floats, l1: Floats, masks: Bools) -> Fl
     for matrix, pull, penalty, unit, out in zip(
         scatter, cross / scale, l1 / scale, scale, found, strict=True
     ):
-        correlations, pull, penalty, masks = map(
-            np.ascontiguousarray, (matrix / np.outer(unit, unit), pull, penalty, masks)
+        correlations, pull, penalty = map(
+            np.ascontiguousarray, (matrix / np.outer(unit, unit), pull, penalty)
         )
-        _solve_each(correlations, pull, penalty, masks, _TOLERANCE * float(np.abs(pull).max()), out)
+        tolerance = _TOLERANCE * float(np.abs(pull).max())
+        _solve_each(correlations, pull, penalty, np.ascontiguousarray(masks), tolerance, out)
     return found / scale[:, None]
 
 

@@ -92,4 +92,4 @@ def _digest(column: pa.Array) -> Array:
         return np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
     coded = pc.dictionary_encode(plain(column), null_encoding="encode")
     digests = [crc32(repr(value).encode()) for value in coded.dictionary.to_pylist()]
-    return np.array(digests, np.uint64)[np.asarray(coded.indices)]
+    return np.asarray(np.array(digests, np.uint64)[coded.indices.to_numpy()])

@@ -11,10 +11,11 @@ from fsql.learn.grams import class_grams
 from fsql.learn.least_squares import blocks, by_width, positive_definite, solve_subsets
 from fsql.methods.base import Task
 from fsql.methods.search.objective import Objective, column_masks, without_spread
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Bools, Floats, Ints
 
 DISTANCES = ("euclidean", "scatter", "mahalanobis", "bhattacharyya", "divergence")
 _RIDGE = 1e-8  # of a column's variance; added only to singular covariances
+_FLAT = 1e-14  # a class with less than this share of a column's variance has none
 
 
 class Distance(Objective):
@@ -47,8 +48,8 @@ class Distance(Objective):
         if name in ("bhattacharyya", "divergence"):  # or a level that one class lacks would outweigh all else
             categorical = np.array([not task.table.columns[feature].ordered for feature in task.features])
             marks = categorical[grams.source] | (np.diff(grams.source, prepend=-1) == 0)
-            variances[:, marks] = variances[:, marks].max(axis=0)
-            flat = np.isin(grams.source, grams.source[(variances <= 0).any(axis=0)])
+            _pool(covariances, self._shares, marks)
+            flat = np.isin(grams.source, grams.source[(variances <= _FLAT).any(axis=0)])
             variances[:, flat] += (grams.spans[flat] / scale[flat]) ** 2 / sizes.min()
         if not positive_definite(covariances, np.array(_RIDGE)):
             variances += _RIDGE
@@ -69,6 +70,21 @@ class Distance(Objective):
         for some, held in by_width(masks, len(means)):
             scores[some, 0] = self._pairs * measure(self._shares, means[:, held], blocks(covariances, held))
         return scores
+
+
+def _pool(covariances: Floats, shares: Floats, marks: Bools) -> None:
+    """Give the 0/1 columns one regression on the numbers, and one residual covariance, in all classes.
+
+    Their variance only restates their mean, so classes should differ in the spread of numbers alone.
+    """
+    if not marks.any():
+        return
+    pooled = np.tensordot(shares, covariances, 1)
+    numbers = np.ix_(~marks, ~marks)
+    loadings = np.eye(len(marks))[~marks]
+    loadings[:, marks] = np.linalg.lstsq(pooled[numbers], pooled[np.ix_(~marks, marks)], _RIDGE)[0]
+    for covariance in covariances:
+        covariance[:] = pooled + loadings.T @ (covariance - pooled)[numbers] @ loadings
 
 
 def _bhattacharyya(shares: Floats, means: Floats, covariances: Floats) -> Floats:

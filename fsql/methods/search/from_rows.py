@@ -7,6 +7,7 @@ from time import monotonic
 
 import numpy as np
 
+from fsql.learn.blas import one_blas_thread
 from fsql.learn.encoding import Encoder, common_levels, varies
 from fsql.learn.grams import Usage
 from fsql.learn.trials import Folded, Sample, Trial
@@ -23,6 +24,7 @@ from fsql_udfs.threads import parallel_map
 
 _CELLS_KEPT = 60_000_000  # past this, folds are encoded anew for each batch
 _SECONDS_ALONE = 1.5  # worker processes take a while to start, so a short search does without
+_WORKERS_IDLE_SECONDS = 300  # how long joblib keeps them
 
 
 class RowsObjective(Objective):
@@ -47,7 +49,8 @@ class RowsObjective(Objective):
                 return replace(encoder, centre=means, scale=np.ones(len(means)))
             return encoder
 
-        self._encoders = parallel_map(fit, [train for train, _ in data.folds])
+        with one_blas_thread():
+            self._encoders = parallel_map(fit, [train for train, _ in data.folds])
         self.source = self._encoders[0].source
         self._kept: list[tuple[Sample, Sample]] = []
         if len(data.folds) * len(rows.x) * len(self.source) <= _CELLS_KEPT:
@@ -75,6 +78,7 @@ class EstimatorObjective(RowsObjective):
 
     path = "estimator"
     rounds = False
+    _workers_until = -np.inf  # until when, by `monotonic`, the workers of an earlier search are still there
 
     def __init__(self, data: Folded, usage: Usage, jobs: int, budgeted: bool) -> None:
         super().__init__(data, usage, data.trial.model.standardise)
@@ -97,13 +101,15 @@ class EstimatorObjective(RowsObjective):
             try:
                 pool = Parallel(self._jobs, max_nbytes=None)
                 scores += pool(delayed(_run)(self.data.trial, *fit, True) for fit in fits)
+                EstimatorObjective._workers_until = monotonic() + _WORKERS_IDLE_SECONDS
             except PicklingError:
                 self._jobs = 1
                 return self(subsets)
         return np.reshape(scores, (-1, len(subsets))).T.copy()
 
     def _worth_sharing(self, fits: int) -> bool:
-        long = self._jobs > 1 and self._spent > _SECONDS_ALONE
+        started = self._done > 1 and monotonic() < self._workers_until
+        long = self._jobs > 1 and (started or self._spent > _SECONDS_ALONE)
         return long and fits * self._spent / self._done > _SECONDS_ALONE / 25
 
     def _fits(self, subsets: Ints) -> Iterator[tuple[Sample, Sample]]:

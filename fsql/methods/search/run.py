@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from math import inf
 from time import monotonic
 from typing import Any
 
 import numpy as np
 
+from fsql.learn.blas import one_blas_thread
 from fsql.learn.options import flag, positive, whole
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.models.sample import Holdout
@@ -74,7 +76,8 @@ def search_subsets(
         objective = CrossValidation(*plan, timed=max_seconds is not None).objective(task)
     always = [at for at, name in enumerate(task.features) if name in fixed]
     stopped = None
-    with task.progress.bar("subsets") as advance:
+    threads = nullcontext() if objective.path in ("estimator", "function") else one_blas_thread()
+    with task.progress.bar("subsets") as advance, threads:
         search = Search(objective, goal, budget, len(task.features), always, task.seed, advance)
         try:
             if search.goal.high:

@@ -132,7 +132,7 @@ class Search:
         """A subset with each member dropped in turn, or each of `among`."""
         dropped = subset if among is None else among
         kept = subset != dropped[:, None]
-        return np.broadcast_to(subset, kept.shape)[kept].reshape(len(dropped), len(subset) - 1)
+        return np.extract(kept, np.tile(subset, len(kept))).reshape(len(dropped), len(subset) - 1)
 
     def features(self, subsets: Ints) -> Ints:
         """The positions in the task of some subsets' columns, with the fixed ones."""
