@@ -64,6 +64,7 @@ def test_raw_tables_give_the_planted_columns_first(method, classes):
     assert set(result.selected) == {"x0", "x1", "x2"}
     assert {"same", "null"} <= set(list(result.scores)[-3:])
     assert len(result.scores) == 9
+    assert not result.scores["same"]
     assert "NaN" not in result.to_json()
     assert result.scores == client.select(raw, "y", method, k=3, **QUICK.get(method, {})).scores
 

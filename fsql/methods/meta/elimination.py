@@ -132,7 +132,8 @@ def _pinned(task: Task, fixed: Sequence[str]) -> Bools:
 
 
 def _scores(task: Task, order: Ints, idle: Sequence[str | None]) -> list[FeatureScore]:
-    return as_scores(task.features, (len(order) - np.argsort(order)).astype(np.float64), idle)
+    places = np.where([note is None for note in idle], len(order) - np.argsort(order), 0.0)
+    return as_scores(task.features, places, idle)
 
 
 def _survivors(scores: Sequence[FeatureScore], best: Ints, pinned: Bools) -> list[str]:

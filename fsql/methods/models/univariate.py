@@ -16,8 +16,7 @@ from fsql.learn.options import whole
 from fsql.learn.penalised import l2_logistic, margins
 from fsql.learn.tree_walks import leaves
 from fsql.learn.trees import BINS
-from fsql.methods.base import Outcome, Task
-from fsql.methods.models.estimator import defined
+from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.models.forests import MOST_TREES, binned, standard_error
 from fsql.methods.models.sample import Holdout, Sample, row_limit
 from fsql_udfs.arrays import Floats
@@ -152,11 +151,16 @@ def _held_out(task: Task, sample: Sample, predict: _Predictor, scoring: str | No
 
     with task.progress.bar("columns", len(task.features)) as advance, threadpool_limits(1):
         by_feature = parallel_map(scores, range(len(task.features)))
-    by_fold = defined(np.array([*by_feature, [score(blind(fold), fold) for fold in folds]]).T)
+    by_fold = np.array([*by_feature, [score(blind(fold), fold) for fold in folds]]).T
+    by_fold = by_fold[np.isfinite(by_fold[:, -1])]
+    if len(by_fold) == 0:
+        note = "too few rows, or too few of a class, to hold some out"
+        return sample.usage.outcome([FeatureScore(feature, note=note) for feature in task.features])
     means = by_fold.mean(axis=0)
     found = sample.scores(means[:-1], std_error=standard_error(by_fold[:, :-1]))
     for row, gain in zip(found, (means[:-1] - means[-1]).tolist(), strict=True):
         row.merit, row.importance = gain, None if gain > 0 else 0.0
+        row.score = None if row.constant else row.score
     return sample.usage.outcome(found, details={"baseline": float(means[-1])})
 
 
