@@ -52,6 +52,7 @@ def test_larger_steps_keep_what_scikit_learn_keeps(estimator, data, step):
         (*CASES[1], "neg_mean_squared_error"),
         (*CASES[1], "neg_mean_absolute_error"),
         (*CASES[4], "f1_macro"),
+        (*CASES[4], "roc_auc_ovr"),
     ],
 )
 def test_cross_validation_is_scikit_learns(estimator, data, scoring):
@@ -77,6 +78,12 @@ def test_the_default_estimators_standardise_within_each_fold(classes, last):
 def test_least_squares_uses_every_row_of_a_long_table():
     result = client.select(table(*planted(3000, classes=0)), "y", "rfecv", max_rows=100)
     assert (result.rows, result.selected[:3]) == (3000, ["x0", "x1", "x2"])
+
+
+def test_a_column_too_large_to_square_does_not_fail_the_table():
+    x, y = planted(classes=0)
+    x[:, 0] *= 1e300
+    assert client.select(table(x, y), "y", "rfe", k=3).selected == ["x0", "x1", "x2"]
 
 
 def test_fixed_columns_are_never_dropped():

@@ -337,6 +337,13 @@ def test_an_estimators_own_importances():
         scores(x, y > 0, "model", estimator=KNeighborsClassifier())
 
 
+@pytest.mark.parametrize("method", ["permutation", "rfecv", "univariate_logistic", "ridge"])
+def test_a_class_with_one_row_fails_no_fold(method):
+    x, y = planted(200, 4, 3)
+    y[0] = 3
+    assert np.argmax(scores(x, y, method)) == 0
+
+
 def test_class_weights_name_the_labels_own_values():
     x, y = planted()
     tree = DecisionTreeClassifier(max_depth=3, class_weight={1: 9}, random_state=0)

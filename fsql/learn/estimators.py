@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
+from fsql.learn.metrics import of_margins
 from fsql.methods.base import Task
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Floats
@@ -199,9 +201,13 @@ def choose_scorer(scoring: Any, classification: bool, classes: int = 2) -> Score
         name = choose(
             "scoring", scoring_name(scoring, classification), [*get_scorer_names(), *_SCORER_ALIASES]
         )
-        if classes > 2 and name in ("roc_auc", "f1", "recall", "precision", "jaccard"):
-            name += "_ovr" if name == "roc_auc" else "_macro"
-        scoring = get_scorer(name)
+        if classes > 2 and name in ("f1", "recall", "precision", "jaccard"):
+            name += "_macro"
+        scoring = (
+            partial(_mean_auc, classes)
+            if classes > 2 and name in ("roc_auc", "roc_auc_ovr")
+            else get_scorer(name)
+        )
     elif not callable(scoring):
         raise FsqlError(f"scoring must be the name of a scikit-learn scorer or a function, not {scoring!r}.")
 
@@ -212,3 +218,13 @@ def choose_scorer(scoring: Any, classification: bool, classes: int = 2) -> Score
             raise FsqlError(f"scoring does not suit this estimator, label or weight: {error}") from error
 
     return score
+
+
+def _mean_auc(classes: int, fitted: Any, x: Floats, y: Array, sample_weight: Floats | None = None) -> float:
+    """The mean AUC of the classes in `y`. Unlike scikit-learn's, it lets a fold lack a rare class."""
+    chances = np.zeros((classes, len(y)))
+    chances[fitted.classes_] = fitted.predict_proba(x).T
+    present = np.unique(y)
+    metric = of_margins("roc_auc", 2, False)
+    assert metric is not None
+    return float(np.mean([metric(chances[None, [code]], y == code, sample_weight) for code in present]))

@@ -18,7 +18,6 @@ from fsql.methods.base import Task
 from fsql.methods.models.estimator import own_importances
 from fsql.methods.models.sample import Holdout, Sample, idle_notes, moments_or_rows, row_limit
 from fsql_udfs.arrays import Array, Ints
-from fsql_udfs.errors import FsqlError
 
 Refit = Callable[[Ints], tuple[Array, float]]  # features, ascending -> their importances, and a test score
 
@@ -42,12 +41,12 @@ def refits(task: Task, model: Model, holdout: Holdout | None, scoring: Any, max_
     if form and form.iterative:
         form = None
     name = scoring_name(scoring, False) if isinstance(scoring, str | None) else ""
-    data: FoldGrams | Sample
+    data: FoldGrams | Sample | None = None
     if form and not model.classification and name in ("r2", "neg_mean_squared_error"):
         data = moments_or_rows(task, limit, holdout)
-        if isinstance(data, FoldGrams):
+        if isinstance(data, FoldGrams) and np.isfinite(np.diag(data.whole.scatter)).all():
             return _all_from_moments(task, form, data, name)
-    else:
+    if not isinstance(data, Sample):
         data = Sample.load(task, model.classification, limit, holdout)
     logistic = form is not None and form.logistic
     each = [_from_rows(Trial(model, None, data.classes or None), logistic, data, None)]
@@ -58,12 +57,8 @@ def refits(task: Task, model: Model, holdout: Holdout | None, scoring: Any, max_
 
 
 def _all_from_moments(task: Task, form: LinearForm, grams: FoldGrams, scoring: str) -> Refits:
-    variances = np.diag(grams.whole.scatter)
-    if not np.isfinite(variances).all():
-        column = [*task.features, task.label][np.append(grams.source, -1)[np.argmin(np.isfinite(variances))]]
-        raise FsqlError(f"Column {column!r} holds numbers too large to be squared; rescale or exclude it.")
     splits = [Split(grams.whole, grams.whole, grams.source), *grams.splits]
-    idle = idle_notes(task, np.bincount(grams.source, variances[:-1]) != 0)
+    idle = idle_notes(task, np.bincount(grams.source, np.diag(grams.whole.scatter)[:-1]) != 0)
     return Refits([_from_moments(form, split, scoring) for split in splits], idle, grams.usage)
 
 
