@@ -36,7 +36,7 @@ class Rule:
 
     @classmethod
     def of(cls, levels: Levels) -> Self:
-        """Ordered levels keep their order. Categories go commonest first, and the rarest share the last code."""
+        """Ordered levels keep their order. Categories go commonest first; the rarest may share a code."""
         size = max(1, min(len(levels.keys), MOST_CODES))
         if levels.ordered or not len(levels.keys):
             return cls(levels.keys, np.arange(size), size)

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from fsql.methods.multivariate.survey import Survey
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Ints
 from fsql_udfs.coding import Block, CodedRows
 from fsql_udfs.joint import ABSENT, MOST_TABLE_CELLS, JointCounts, shapes_of
 from fsql_udfs.threads import cores, parallel_map
@@ -46,7 +46,7 @@ class Counter:
     def __init__(self, survey: Survey, positions: Ints, keep: bool = True) -> None:
         self._survey, self._positions = survey, positions
         self._blocks: list[Block] | None = None
-        if keep and len(positions) > 1 and not getattr(survey.task.table, "remote", False):
+        if keep and len(positions) > 1 and not survey.task.table.remote:
             coding = survey.coding
             row_bytes = len(positions) * coding.code_type(positions).itemsize + 8 * (
                 coding.weight is not None

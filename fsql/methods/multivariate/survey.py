@@ -82,7 +82,7 @@ class Survey:
         return bool(mi(summary, bins=bins, binning=binning).values[0] > expected + _STANDARD_ERRORS * error)
 
     def with_numbers(self) -> Coding:
-        """The coding, with a centre and a unit for each ordered column: a middle value, and half the range."""
+        """The coding, with each ordered column's centre and unit: a middle value, and half the range."""
         summaries, rules = self._summaries, list(self.coding.rules)
         for column in np.flatnonzero(self.ordered):
             keys = summaries.x_keys[summaries.x_starts[column] : summaries.x_starts[column + 1]]
