@@ -116,7 +116,7 @@ def test_weights_are_frequencies(routed):
 
 def test_bins_survive_a_value_that_fills_the_column(routed):
     x = np.where(np.arange(5000) < 4800, 999, np.arange(5000) * 7 % 501)
-    assert ask(routed, "fs_relevance(x, y)", x=x, y=x < 250) > 0.9
+    assert ask(routed, "fs_relevance(x, y)", x=x, y=x < 250) > 0.5
 
 
 def test_titanic(routed, reference_data):

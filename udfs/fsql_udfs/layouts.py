@@ -37,6 +37,7 @@ class Family(IntEnum):
     COUNTS = 0  # the weight of each pair of feature value and label value
     CLASSES = 1  # the feature's mean and spread for each label value
     PAIRS = 2  # the means, spreads and co-spread of feature and label
+    LISTS = 3  # a sample of whole rows, each a list of numbers
 
 
 NUMBER, TIME, BOOLEAN, CATEGORY, NESTED = range(1, 6)  # the values of `Kind`
@@ -46,6 +47,7 @@ X, Y, WEIGHT, ORIGIN, MEAN, SQUARES, Y_ORIGIN, Y_MEAN, Y_SQUARES, PRODUCTS = ran
 COUNT_WIDTH, CLASS_WIDTH, PAIR_WIDTH = 3, 6, 10
 
 EXACT_CELLS = 100_000  # a summary with more distinct cells may round a continuous axis
+MOST_LISTS = 20_000
 MOST_BINS = 10_000
 
 (
@@ -59,7 +61,8 @@ MOST_BINS = 10_000
     NOT_LOADED,
     BAD_PLAN,
     INTERRUPTED,
-) = range(10)
+    MIXED_LISTS,
+) = range(11)
 PROBLEMS = {
     NO_MEMORY: "fsql ran out of memory. Score fewer columns or groups at a time.",
     BAD_WEIGHT: "Some row has a negative or infinite weight. Weights are frequencies: filter it out.",
@@ -70,4 +73,5 @@ PROBLEMS = {
     NOT_LOADED: "fsql's kernels were not compiled: it was interrupted, or Numba failed. Run the query again.",
     BAD_PLAN: "fs_scan is internal to fsql. Use fs_rank, with constant arguments.",
     INTERRUPTED: "fsql was interrupted.",
+    MIXED_LISTS: "fs_laplacian needs lists of one length: an entry for each column, NULL if it is missing.",
 }

@@ -20,11 +20,12 @@ from fsql_udfs.layouts import Family
 from fsql_udfs.summaries import Summaries
 
 _EXPORT_WORDS = 1 << 22
+_MODULES = dict(zip(Family, ("counts", "moments", "moments", "lists"), strict=True))
 
 
 def entry_of(family: Family) -> int:
     """The address of a family's kernel, which is compiled when first asked for."""
-    module = import_module(f"fsql_udfs.kernels.{'counts' if family == Family.COUNTS else 'moments'}")
+    module = import_module(f"fsql_udfs.kernels.{_MODULES[family]}")
     return int(compiled(module.serve).address)
 
 

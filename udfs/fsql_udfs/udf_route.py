@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from fsql_udfs.layouts import Family
 from fsql_udfs.scores import AGGREGATES, TEST_FIELDS, Aggregate
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ _TEST_TYPE = f"STRUCT({', '.join(f'{name} DOUBLE' for name in TEST_FIELDS)})"
 
 def macros() -> str:
     """The statements that stand in for the native aggregates. Each holds one aggregate, so OVER works."""
-    statements = []
+    statements = ["CREATE OR REPLACE TEMP MACRO fs_laplacian(x) AS fs_laplacian_lists(list(x::DOUBLE[]));"]
     for number, aggregate in enumerate(AGGREGATES):
         function = "fs_test_lists" if aggregate.test else "fs_score_lists"
         forms = {"x, y, bins := NULL, weight := 1": "features: x, label: y, bins: bins, weight: weight"}
@@ -69,22 +70,32 @@ def _evaluate(aggregate: Aggregate, lists: pa.Array) -> list["Floats"]:
     return [np.concatenate(values) for values in zip(*parts, strict=True)]
 
 
-def _laplacian(lists: pa.ChunkedArray) -> pa.Array:
-    from fsql_udfs.errors import FsqlError
-    from fsql_udfs.kinds import as_numbers
-    from fsql_udfs.laplacian import laplacian_scores
+def _laplacian(groups: pa.ChunkedArray) -> pa.Array:
+    from fsql_udfs import states
+    from fsql_udfs.arrow_columns import Columns
+    from fsql_udfs.scores.lists import laplacian
 
     answers = []
-    for group in lists.combine_chunks():
-        rows = group.values.drop_null() if group.is_valid else []
-        widths = set(rows.value_lengths().to_pylist()) if len(rows) else set()
-        if len(widths) > 1:
-            raise FsqlError(
-                "fs_laplacian needs lists of one length: an entry for each column, NULL if missing."
+    for group in groups:
+        lists = group.values.drop_null() if group.is_valid else pa.array([], group.type.value_type)
+        lengths = lists.value_lengths().to_numpy().astype(np.int64)
+        columns = Columns(
+            [pa.array(np.column_stack([np.cumsum(lengths) - lengths, lengths]).ravel()), lists.flatten()]
+        )
+        summary = states.new_states(1)
+        address = states.addresses_of(summary)
+        try:
+            states.feed(
+                Family.LISTS,
+                len(lists),
+                features=columns.address(0),
+                label=columns.address(1),
+                state=address[0],
             )
-        scores = laplacian_scores(as_numbers(rows.flatten()).reshape(len(rows), *widths)) if widths else None
-        answers.append(None if scores is None else [None if np.isnan(score) else score for score in scores])
-    return pa.array(answers, pa.list_(pa.float64()))
+            answers.append(laplacian(int(address[0])))
+        finally:
+            states.release(address)
+    return pa.array(answers, pa.list_(pa.float64()), from_pandas=True)
 
 
 FUNCTIONS = {

@@ -1,292 +1,22 @@
 """Count summaries: the weight of each pair of feature value and label value."""
 
-import numpy as np
-
 from fsql_udfs import layouts as lay
-from fsql_udfs.arrays import Ints
-from fsql_udfs.kernels.columns import block_at, key_at
-from fsql_udfs.kernels.count_cells import WIDTH, Cells, collapse, few_labels, gather, round_cells
-from fsql_udfs.kernels.grid import grid_at, new_grid, ticks_of, weights_of, x_index_of, y_index_of
-from fsql_udfs.kernels.index import MOST_CELLS, build_index, find, firsts_of, index_at, mass_of, parts_of
-from fsql_udfs.kernels.keys import MISSING
+from fsql_udfs.kernels.count_blocks import update
+from fsql_udfs.kernels.count_cells import WIDTH, collapse, gather, round_cells
+from fsql_udfs.kernels.count_table import adapt, add
+from fsql_udfs.kernels.grid import grid_at, ticks_of, weights_of, x_index_of, y_index_of
+from fsql_udfs.kernels.index import firsts_of, index_at
 from fsql_udfs.kernels.memory import (
     WORD,
-    Pointer,
     Record,
     cloned,
     float64s,
-    inlined,
     inner,
-    int32s,
     int64s,
-    prefetch,
-    uint8s,
-    uint16s,
 )
-from fsql_udfs.kernels.rounding import totals
-from fsql_udfs.kernels.state import AHEAD, cell_of, empty, expect_row, expect_slot, is_full, reserve, state_at
-from fsql_udfs.kernels.work import MERGE, UPDATE, append, out_at, state_of, work_at
+from fsql_udfs.kernels.state import AHEAD, empty, expect_slot, state_at
+from fsql_udfs.kernels.work import MERGE, UPDATE, append, out_at, work_at
 from fsql_udfs.layouts import WEIGHT, X, Y
-
-_MOST_PAIRS = 3 << 19  # in a grid
-_SAMPLE = 1024  # rows from which to judge how often they repeat
-_FEW_CLASSES, _MOST_TICKS = 4, 48  # their product is what a cell may take past its guard
-_TALLY = 512  # pairs of codes that a block counts by itself
-
-
-@inlined
-def _add_exactly(state: Record, x: int, y: int, weight: float) -> None:
-    if not state.listed:
-        float64s(cell_of(state, x, y, WIDTH))[WEIGHT] += weight
-        return
-    if state.count == state.capacity:
-        reserve(state, state.count + 1)
-    row = state.cells + state.count * WIDTH * WORD
-    int64s(row)[X], int64s(row)[Y], float64s(row)[WEIGHT] = x, y, weight
-    state.count += 1
-
-
-@inlined
-def _adapt(state: Record) -> None:
-    """Round a full summary; stop hashing one whose rows hardly ever repeat, as it will be rounded or sorted."""
-    if is_full(state):
-        _round(state)
-    elif not state.limit and not state.listed and state.count >= max(_SAMPLE, 0.99 * state.rows):
-        state.listed = state.x_kind != lay.CATEGORY
-
-
-@inner
-def _add(state: Record, x: int, y: int, weight: float) -> None:
-    grid = state.grid
-    if grid:
-        x_index, y_index = x_index_of(grid), y_index_of(grid)
-        row, column = find(*parts_of(x_index), x), find(*parts_of(y_index), y)
-        total = grid_at(grid).total = grid_at(grid).total + weight
-        if (
-            min(row, column) >= 0
-            and mass_of(x_index)[row] + weight <= index_at(x_index).share * total
-            and mass_of(y_index)[column] + weight <= index_at(y_index).share * total
-        ):
-            mass_of(x_index)[row] += weight
-            mass_of(y_index)[column] += weight
-            weights_of(grid)[row * index_at(y_index).cells + column] += weight
-            return
-    _add_exactly(state, x, y, weight)
-
-
-@inner
-def _add_cells(state: Record, cells: Cells, x_keys: Ints, y_keys: Ints) -> None:
-    x, y, weights = cells
-    reserve(state, len(x))
-    for i in range(len(x)):
-        _add_exactly(state, x_keys[x[i]], y_keys[y[i]], weights[i])
-
-
-@inner
-def _round(state: Record) -> None:
-    """Round the continuous axes, and put the cells on a grid if one is worth its memory."""
-    if state.x_kind == lay.CATEGORY and not state.grid and few_labels(state):
-        state.rounded, state.limit = max(state.rounded, 1), 4 * state.count
-        return
-    cells, x_keys, y_keys = gather(state)
-    if state.listed and not state.rounded and max(len(x_keys), len(y_keys)) <= lay.EXACT_CELLS:
-        cells = collapse(cells, len(x_keys), len(y_keys))
-        if len(cells[0]) <= lay.EXACT_CELLS:  # the rows did repeat
-            empty(state)
-            _add_cells(state, cells, x_keys, y_keys)
-            state.limit = lay.EXACT_CELLS
-            return
-    (x, y, weights), x_axis, y_axis, state.rounded = round_cells(state, cells, x_keys, y_keys, False)
-    x_firsts, x_levels, state.x_shift, x_share = x_axis
-    y_firsts, y_levels, state.y_shift, y_share = y_axis
-    rows, columns = len(x_firsts), len(y_firsts)
-    empty(state)
-    if rows * columns <= min(_MOST_PAIRS, 16 * len(x)) and max(rows, columns) <= MOST_CELLS:
-        y_mass = totals(y, weights, columns)
-        x_index = build_index(x_firsts, x_levels, totals(x, weights, rows), x_share)
-        y_index = build_index(y_firsts, y_levels, y_mass, y_share)
-        if len(x_index) and len(y_index):
-            state.grid, state.listed = new_grid(x_index, y_index, rows * columns, y_mass.sum()), True
-    if state.grid:
-        for i in range(len(x)):
-            weights_of(state.grid)[x[i] * columns + y[i]] = weights[i]
-    else:
-        _add_cells(state, (x, y, weights), x_firsts, y_firsts)
-    state.limit = max(lay.EXACT_CELLS, 2 * state.count)
-
-
-@inner
-def _tally(state: Record, x: Record, y: Record, work: Record) -> None:
-    """Count a block of few feature values and few classes by itself, then add only its sums."""
-    rows, classes, pairs = x.rows, y.levels, x.levels * y.levels
-    x_codes, y_codes, places = uint8s(x.codes), uint8s(y.codes), uint16s(x.low)
-    for i in range(rows):
-        places[i] = x_codes[i] * np.uint16(classes) + y_codes[i]
-    sums = float64s(x.spare)
-    if work.weighted:
-        for pair in range(pairs):
-            sums[pair] = 0.0
-        for i in range(rows):
-            sums[places[i]] += float64s(work.weights)[i]
-    else:  # four sets of counters, so that a run of equal rows does not wait on one
-        counts = uint16s(x.keys + 8 * _TALLY)
-        for pair in range(4 * pairs):
-            counts[pair] = 0
-        for i in range(0, rows & -4, 4):
-            for lane in range(4):
-                counts[4 * places[i + lane] + lane] += 1
-        for i in range(rows & -4, rows):
-            counts[4 * places[i]] += 1
-        for pair in range(pairs):
-            sums[pair] = counts[4 * pair] + counts[4 * pair + 1] + counts[4 * pair + 2] + counts[4 * pair + 3]
-    for x_code in range(x.levels):
-        for y_code in range(classes):
-            weight, label = sums[x_code * classes + y_code], int64s(y.keys)[y_code]
-            if weight > 0 and label != MISSING:
-                _add(state, int64s(x.keys)[x_code], label, weight)
-
-
-@inner
-def _locate(index: int, block: Record) -> Pointer:
-    """The cell of each row of a block."""
-    nodes, slots = parts_of(index)
-    keys, cells = int64s(block.keys), int32s(block.spare)
-    if not block.levels:
-        for i in range(block.rows):
-            cells[i] = find(nodes, slots, keys[i])
-        return cells
-    by_code, codes = int32s(block.low), uint8s(block.codes)
-    for code in range(block.levels):
-        by_code[code] = find(nodes, slots, keys[code])
-    for i in range(block.rows):
-        cells[i] = by_code[codes[i]]
-    return cells
-
-
-@inner
-def _pour(state: Record, x: Record, y: Record, weights: Pointer) -> None:
-    """`_add` for a whole block, in loops that keep many memory reads in flight."""
-    grid = state.grid
-    x_index, y_index, held = x_index_of(grid), y_index_of(grid), weights_of(grid)
-    rows, columns, width = _locate(x_index, x), _locate(y_index, y), index_at(y_index).cells
-    x_mass, y_mass, total = mass_of(x_index), mass_of(y_index), grid_at(grid).total
-    x_limit, y_limit, y_rounded = (
-        index_at(x_index).share * total,
-        index_at(y_index).share * total,
-        state.y_shift > 0,
-    )
-    missed, misses = int32s(x.low), 0
-    for i in range(x.rows):
-        row, column, weight = np.int64(rows[i]), np.int64(columns[i]), weights[i]
-        total += weight
-        if (
-            (row | column) < 0
-            or x_mass[row] + weight > x_limit
-            or (y_rounded and y_mass[column] + weight > y_limit)
-        ):
-            missed[misses] = i
-            misses += weight > 0
-            continue
-        x_mass[row] += weight
-        if y_rounded:
-            y_mass[column] += weight
-        held[row * width + column] += weight
-    grid_at(grid).total = total
-    for miss in range(misses):
-        i = np.int64(missed[miss])
-        _add_exactly(state, key_at(x, i), key_at(y, i), weights[i])
-
-
-@inner
-def _tick(state: Record, x: Record, y: Record, weights: Pointer) -> None:
-    """`_pour` for unweighted rows of few classes, which touches a cell's weight only once in many rows."""
-    grid = state.grid
-    x_index, width, held, ticks = (
-        x_index_of(grid),
-        index_at(y_index_of(grid)).cells,
-        weights_of(grid),
-        ticks_of(grid),
-    )
-    rows, columns, spare = _locate(x_index, x), _locate(y_index_of(grid), y), index_at(x_index).cells * width
-    later, waiting, mass = int32s(x.low), 0, mass_of(x_index)
-    ticks[spare] = _MOST_TICKS
-    for i in range(x.rows):
-        row, column = np.int64(rows[i]), np.int64(columns[i])
-        pair = row * width + column if (row | column) >= 0 else spare
-        full = ticks[pair] == _MOST_TICKS
-        ticks[pair] += not full
-        later[waiting] = i
-        waiting += full
-    for place in range(waiting):
-        row = np.int64(rows[later[place]])
-        prefetch(x_index + index_at(x_index).mass + WORD * row)
-        prefetch(grid + grid_at(grid).weights + WORD * row * width)
-    limit, labelled = index_at(x_index).share * grid_at(grid).total, x.rows
-    for place in range(waiting):
-        i = np.int64(later[place])
-        row, column = np.int64(rows[i]), np.int64(columns[i])
-        pair = row * width + column
-        if (row | column) >= 0 and mass[row] + ticks[pair] < limit:
-            mass[row] += ticks[pair] + 1
-            held[pair] += ticks[pair] + 1
-            ticks[pair] = 0
-        elif weights[i] > 0:
-            _add_exactly(state, key_at(x, i), key_at(y, i), 1.0)
-        else:
-            labelled -= 1
-    grid_at(grid).total += labelled
-
-
-@inner
-def _list(state: Record, x: Record, y: Record, weights: Pointer) -> None:
-    if state.count + x.rows > state.capacity:
-        reserve(state, state.count + x.rows)
-    keys, held, at = int64s(state.cells), float64s(state.cells), WIDTH * state.count
-    for i in range(x.rows):
-        keys[at + X], keys[at + Y], held[at + WEIGHT] = key_at(x, i), key_at(y, i), weights[i]
-        at += WIDTH * (weights[i] > 0)
-    state.count = at // WIDTH
-
-
-@inner
-def _hash(state: Record, x: Record, y: Record, weights: Pointer) -> None:
-    slots, rows = int64s(x.spare), x.rows
-    for i in range(-2 * AHEAD, rows):
-        if i + 2 * AHEAD < rows:
-            slots[i + 2 * AHEAD] = expect_slot(state, key_at(x, i + 2 * AHEAD), key_at(y, i + 2 * AHEAD))
-        if 0 <= i + AHEAD < rows and state.capacity:
-            expect_row(state, slots[i + AHEAD])
-        if i >= 0 and weights[i] > 0:
-            float64s(cell_of(state, key_at(x, i), key_at(y, i), WIDTH))[WEIGHT] += weights[i]
-
-
-@inner
-def _update(work: Record) -> None:
-    x, y, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
-    if not work.state:
-        for i in range(x.rows):
-            if i + AHEAD < x.rows:
-                prefetch(state_of(work, i + AHEAD).cells)
-            if weights[i] > 0:
-                state = state_of(work, i)
-                if state.grid:
-                    _add(state, key_at(x, i), key_at(y, i), weights[i])
-                else:
-                    _add_exactly(state, key_at(x, i), key_at(y, i), weights[i])
-                _adapt(state)
-        return
-    state = state_at(work.state)
-    if 0 < x.levels * y.levels <= min(_TALLY, x.rows // 2):
-        _tally(state, x, y, work)
-    elif state.grid and not work.weighted and index_at(y_index_of(state.grid)).cells <= _FEW_CLASSES:
-        _tick(state, x, y, weights)
-    elif state.grid:
-        _pour(state, x, y, weights)
-    elif state.listed:
-        _list(state, x, y, weights)
-    else:
-        _hash(state, x, y, weights)
-    _adapt(state)
 
 
 @inner
@@ -307,14 +37,13 @@ def _merge(target: Record, source: Record) -> None:
             for column in range(columns):
                 weight = held[row * columns + column] + ticks_of(grid)[row * columns + column]
                 if weight > 0:
-                    _add(target, firsts_of(x_index)[row], firsts_of(y_index)[column], weight)
+                    add(target, firsts_of(x_index)[row], firsts_of(y_index)[column], weight)
     keys, weights = int64s(source.cells), float64s(source.cells)
     for at in range(0, WIDTH * source.count, WIDTH):
         if not target.listed and at + WIDTH * AHEAD < WIDTH * source.count:
             expect_slot(target, keys[at + WIDTH * AHEAD + X], keys[at + WIDTH * AHEAD + Y])
-        _add(target, keys[at + X], keys[at + Y], weights[at + WEIGHT])
-    if is_full(target):
-        _round(target)
+        add(target, keys[at + X], keys[at + Y], weights[at + WEIGHT])
+    adapt(target)
 
 
 @inner
@@ -335,7 +64,7 @@ def serve(operation: int, first: int, second: int) -> int:
     """The C entry point: update with some work, merge `second` into `first`, or export."""
     try:
         if operation == UPDATE:
-            _update(work_at(first))
+            update(work_at(first))
         elif operation == MERGE:
             _merge(state_at(first), state_at(second))
         else:

@@ -12,8 +12,6 @@ from fsql_udfs.kernels.columns import (
     column_at,
     key_at,
     place_block,
-    read_keys,
-    read_numbers,
 )
 from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kernels.memory import (
@@ -30,6 +28,8 @@ from fsql_udfs.kernels.memory import (
     record,
     resized,
 )
+from fsql_udfs.kernels.read_keys import read_keys
+from fsql_udfs.kernels.read_numbers import read_numbers
 from fsql_udfs.kernels.state import STATE_BYTES, merge_headers, note_label, note_labels, release, state_at
 from fsql_udfs.kernels.work import EXPORT, MERGE, UPDATE, WORK, out_at, state_of, work_at
 
@@ -55,7 +55,7 @@ MANY, many_at = record(
     enough=np.int64,  # the words after which an export stops, leaving in `count` how far it came
 )
 _COLUMN_BYTES, _WORK_BYTES = COLUMN.itemsize, WORK.itemsize
-_COUNTS, _CLASSES = int(lay.Family.COUNTS), int(lay.Family.CLASSES)
+_COUNTS, _CLASSES, _PAIRS, _LISTS = map(int, lay.Family)
 _LABELLED, _UNLABELLED, _WEIGHTS = 0, 1, 8  # words of what is known about a block's rows
 
 
@@ -156,7 +156,7 @@ def _feed(rows: Record, family: int, room: int, stride: int) -> int:
     work, feature_block = work_at(room), room + _WORK_BYTES
     scratch, blocks = block_at(feature_block), feature_block + block_size(size)
     place_block(feature_block, size)
-    paired = rows.family > _CLASSES and not (rows.label and column_at(rows.label).kind == lay.CATEGORY)
+    paired = rows.family == _PAIRS and not (rows.label and column_at(rows.label).kind == lay.CATEGORY)
     work.width = lay.PAIR_WIDTH if paired else lay.COUNT_WIDTH if rows.family == _COUNTS else lay.CLASS_WIDTH
     work.x, work.weighted = feature_block, rows.weight
     for start in range(0, rows.count, BLOCK_ROWS):
@@ -200,7 +200,10 @@ def _feed(rows: Record, family: int, room: int, stride: int) -> int:
 
 
 @inner
-def _feed_checked(rows: Record, family: int) -> int:
+def _feed_checked(address: int, family: int) -> int:
+    rows = rows_at(address)
+    if rows.family == _LISTS:
+        return int(call(family, UPDATE, address, 0))
     if rows.label and column_at(rows.label).kind == lay.NESTED:
         return lay.NESTED_LABEL
     if rows.weight and column_at(rows.weight).kind not in (lay.NUMBER, lay.BOOLEAN):
@@ -258,7 +261,7 @@ def serve(operation: int, argument: int, family: int) -> int:
     """The C entry point. `family` is the address of a family's own; the result is 0, or a problem."""
     try:
         if operation == FEED:
-            return _feed_checked(rows_at(argument), family)
+            return _feed_checked(argument, family)
         if operation == FREE:
             free(argument)
         elif operation == KEYS:

@@ -182,6 +182,8 @@ def merge_headers(target: Record, source: Record) -> int:
     """Take over what `source` knows besides its rows."""
     if source.bins and target.bins and source.bins != target.bins:
         return lay.MIXED_BINS
+    if source.width and target.width and source.width != target.width:
+        return lay.MIXED_LISTS
     if source.bins:
         target.bins = source.bins
     if source.width:

@@ -1,5 +1,6 @@
 """Finishing an aggregate, in Python: summaries become scores, or go to the scan that waits for them."""
 
+import ctypes
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +10,7 @@ from fsql_udfs import states
 from fsql_udfs.arrays import Bools, Floats
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.native import api
-from fsql_udfs.native.callbacks import ANSWER, GROUP, SCAN
+from fsql_udfs.native.callbacks import ANSWER, GROUP, LAPLACIAN, SCAN
 from fsql_udfs.scan import Scan
 from fsql_udfs.scores import AGGREGATES
 from fsql_udfs.scores.scored import evaluate
@@ -27,6 +28,10 @@ def finish(address: int, waiting: Mapping[int, Scan]) -> None:
             _write(
                 vector, offset, np.array([_hand_over(group, waiting) for group in addresses.tolist()], float)
             )
+        elif number == LAPLACIAN:
+            from fsql_udfs.scores.lists import laplacian
+
+            _write_lists(vector, offset, [laplacian(group) for group in addresses.tolist()])
         else:
             aggregate = AGGREGATES[number]
             for summaries in states.export(aggregate.score.family, addresses):
@@ -61,6 +66,22 @@ def _write_struct(vector: int, offset: int, fields: list[Floats]) -> None:
     _set_nulls(vector, offset, absent)
     for place, values in enumerate(fields):
         _write(api.call("struct_vector_get_child", vector, place), offset, np.where(absent, np.nan, values))
+
+
+def _write_lists(vector: int, offset: int, lists: list[Floats | None]) -> None:
+    lengths = np.array([0 if entries is None else len(entries) for entries in lists])
+    before = api.call("list_vector_get_size", vector, returns=ctypes.c_int64)
+    for action in ("reserve", "set_size"):
+        if api.call(f"list_vector_{action}", vector, before + int(lengths.sum()), returns=ctypes.c_int):
+            raise MemoryError
+    places = states.view(
+        api.call("vector_get_data", vector) + 16 * offset, 2 * len(lists), np.dtype(np.int64)
+    )
+    places[::2], places[1::2] = before + np.cumsum(lengths) - lengths, lengths
+    _set_nulls(vector, offset, np.array([entries is None for entries in lists]))
+    if lengths.any():
+        values = np.concatenate([entries for entries in lists if entries is not None])
+        _write(api.call("list_vector_get_child", vector), before, values)
 
 
 def _set_nulls(vector: int, offset: int, nulls: Bools) -> None:

@@ -25,11 +25,12 @@ from fsql_udfs.kernels.memory import (
 )
 from fsql_udfs.kernels.state import STATE, STATE_BYTES, release
 from fsql_udfs.native.plans import COUNT, FAMILY, FEATURES, LABEL, RUN, WEIGHT
-from fsql_udfs.native.vectors import describe, linked
+from fsql_udfs.native.vectors import data_of, describe, linked, validity_of
 
 _size_of = linked("data_chunk_get_size", 1)
 _vector_of = linked("data_chunk_get_vector", 2)
 _field_of = linked("struct_vector_get_child", 2)
+_entries_of = linked("list_vector_get_child", 1)
 _info_of = linked("aggregate_function_get_extra_info", 1)
 _set_error = linked("aggregate_function_set_error", 2, types.void)
 _allocate = external("calloc", 2)
@@ -47,6 +48,7 @@ CALL, _call_at = record(
     shared=np.int64, number=np.int64, family=np.int64, label=np.int64, bins=np.int64, weight=np.int64
 )
 SCAN = -1  # the `number` of `fs_scan`, which takes a plan and a whole row
+LAPLACIAN = -2
 
 # DuckDB's state for one group: a summary, and behind it what `fs_scan` keeps instead.
 _SCANNED, scanned_at = record(summaries=np.int64, count=np.int64, family=np.int64, run=np.int64)
@@ -112,6 +114,14 @@ def _feed_one(spec: Record, chunk: int, rows: Record, columns: int) -> None:
     rows.weight = columns + _COLUMN_BYTES * spec.weight if spec.weight else 0
     for argument in range(max(spec.label, spec.bins, spec.weight) + 1):
         describe(_vector_of(chunk, argument), columns + _COLUMN_BYTES * argument)
+
+
+@inner
+def _feed_lists(spec: Record, chunk: int, rows: Record, columns: int) -> None:
+    vector, lists = _vector_of(chunk, 0), column_at(columns)
+    rows.family, rows.features, rows.label = spec.family, columns, columns + _COLUMN_BYTES
+    lists.data, lists.valid, lists.offset = data_of(vector), validity_of(vector), 0
+    describe(_entries_of(vector), rows.label)
 
 
 @inlined
@@ -186,7 +196,10 @@ def update(info: int, chunk: int, groups: int) -> int:
     rows.state, rows.states = int64s(groups)[0] if _all_same(groups, rows.count) else 0, groups
     if spec.number == SCAN:
         return _report(info, _feed_scan(_shared_at(spec.shared), chunk, groups, request, columns))
-    _feed_one(spec, chunk, rows, columns)
+    if spec.number == LAPLACIAN:
+        _feed_lists(spec, chunk, rows, columns)
+    else:
+        _feed_one(spec, chunk, rows, columns)
     return _report(info, _drive(_shared_at(spec.shared), FEED, request, spec.family))
 
 

@@ -20,7 +20,7 @@ def linked(name: str, arguments: int, returns: Any = types.int64) -> Callable[..
 
 
 data_of = linked("vector_get_data", 1)
-_validity_of = linked("vector_get_validity", 1)
+validity_of = linked("vector_get_validity", 1)
 _type_of = linked("vector_get_column_type", 1)
 _type_id = linked("get_type_id", 1, types.int32)
 _decimal_storage = linked("decimal_internal_type", 1, types.int32)
@@ -87,5 +87,5 @@ def describe(vector: int, address: int) -> int:
     column.layout, column.kind, column.ticks = _FORMS[storage, 0], _FORMS[number, 1], _FORMS[number, 2]
     column.divisor, column.offset, column.text = divisor, 0, 0
     readable = column.layout != lay.NOTHING
-    column.data, column.valid = (data_of(vector), _validity_of(vector)) if readable else (0, 0)
+    column.data, column.valid = (data_of(vector), validity_of(vector)) if readable else (0, 0)
     return fields

@@ -31,7 +31,7 @@ class Score:
         return function
 
 
-_COUNTS, _CLASSES, _PAIRS = Family
+_COUNTS, _CLASSES, _PAIRS = Family.COUNTS, Family.CLASSES, Family.PAIRS
 
 SCORES = {
     score.name: score

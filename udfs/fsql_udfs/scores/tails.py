@@ -52,7 +52,7 @@ def correlation_test(r: Floats, n: Floats) -> Test:
 
 
 def _test(statistic: Floats, dof: Floats, p: Floats, far_logs: Floats) -> Test:
-    logs = np.log10(p)
+    logs = np.log10(np.maximum(p, _FAR))
     logs[p < _FAR] = far_logs / np.log(10)
     return Test(statistic, dof, p, logs)
 

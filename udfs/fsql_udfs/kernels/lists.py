@@ -1,0 +1,87 @@
+"""A bounded sample of lists of numbers: the distinct ones of least hash, and how often each came.
+
+A list that is among the least of all rows is among the least of any part, so its count is exact, and
+the sample does not depend on the order of the rows.
+"""
+
+import numpy as np
+
+from fsql_udfs import layouts as lay
+from fsql_udfs.kernels.columns import column_at, present
+from fsql_udfs.kernels.driver import rows_at
+from fsql_udfs.kernels.keys import key_of, mixed
+from fsql_udfs.kernels.memory import WORD, Record, copy, float64s, inlined, inner, int64s
+from fsql_udfs.kernels.sorting import rank
+from fsql_udfs.kernels.state import cell_of, reserve, state_at
+from fsql_udfs.kernels.work import UPDATE
+from fsql_udfs.layouts import COUNT_WIDTH, MOST_LISTS, WEIGHT, X
+
+
+@inlined
+def _wanted(state: Record, key: int) -> bool:
+    return bool(not state.limit or key <= state.limit)
+
+
+@inner
+def _thin(state: Record) -> None:
+    """Once twice as many lists are held as are wanted, drop those of greater hash."""
+    if state.count < 2 * MOST_LISTS:
+        return
+    size, places = state.width * WORD, np.empty(state.count, np.int64)
+    for row in range(state.count):
+        places[row] = int64s(state.cells + row * size)[X]
+    state.limit, state.count = rank(places)[MOST_LISTS - 1], 0
+    for row in range(len(places)):
+        if places[row] < MOST_LISTS:
+            if row != state.count:
+                copy(state.cells + state.count * size, state.cells + row * size, size)
+            state.count += 1
+    reserve(state, 2 * MOST_LISTS)
+
+
+@inner
+def _update(rows: Record) -> int:
+    """The feature holds the start and length of each list, and the label holds their doubles."""
+    lists, entries = column_at(rows.features), column_at(rows.label)
+    for row in range(rows.count):
+        if not present(lists, lists.offset + row):
+            continue
+        state = state_at(rows.state if rows.state else int64s(rows.states)[row])
+        start, size = entries.offset + int64s(lists.data)[2 * row], int64s(lists.data)[2 * row + 1]
+        if state.width and state.width != COUNT_WIDTH + size:
+            return lay.MIXED_LISTS
+        state.width, key = COUNT_WIDTH + size, 0
+        for i in range(start, start + size):
+            key = mixed(key + 1, key_of(float64s(entries.data)[i] if present(entries, i) else np.nan))
+        if _wanted(state, key):
+            cell = float64s(cell_of(state, key, 0, state.width))
+            cell[WEIGHT] += 1
+            for i in range(size):
+                cell[COUNT_WIDTH + i] = (
+                    float64s(entries.data)[start + i] if present(entries, start + i) else np.nan
+                )
+            _thin(state)
+    return lay.OK
+
+
+@inner
+def _merge(target: Record, source: Record) -> None:
+    for address in range(
+        source.cells, source.cells + source.count * source.width * WORD, source.width * WORD
+    ):
+        if _wanted(target, int64s(address)[X]):
+            cell = cell_of(target, int64s(address)[X], 0, source.width)
+            float64s(cell)[WEIGHT] += float64s(address)[WEIGHT]
+            copy(cell + COUNT_WIDTH * WORD, address + COUNT_WIDTH * WORD, (source.width - COUNT_WIDTH) * WORD)
+            _thin(target)
+
+
+def serve(operation: int, first: int, second: int) -> int:
+    """The C entry point: update with some rows, or merge `second` into `first`."""
+    try:
+        if operation == UPDATE:
+            return _update(rows_at(first))
+        _merge(state_at(first), state_at(second))
+    except Exception:
+        return lay.NO_MEMORY
+    return lay.OK

@@ -1,0 +1,125 @@
+"""Reading a block of rows as keys, with a small code for each row where values repeat."""
+
+import numpy as np
+
+from fsql_udfs import layouts as lay
+from fsql_udfs.kernels.columns import MOST_CODES, bit, blank, column_at, present, text_at
+from fsql_udfs.kernels.keys import MISSING, MIXER, WIDE, key_of, text_key_of, wide_key_of
+from fsql_udfs.kernels.memory import (
+    Pointer,
+    Record,
+    float64s,
+    inlined,
+    inner,
+    int8s,
+    int16s,
+    int32s,
+    int64s,
+    shifted,
+    uint8s,
+)
+from fsql_udfs.kernels.read_numbers import read_numbers
+
+_CODE_SLOTS = 2048
+
+
+@inner
+def _code_range(block: Record, source: Pointer) -> bool:
+    """Code integers that lie close together by their distance from the least."""
+    rows, least, most = block.rows, source[0], source[0]
+    for i in range(rows):
+        least, most = min(least, source[i]), max(most, source[i])
+    if float(most) - float(least) >= min(MOST_CODES - 1, rows) or max(-float(least), float(most)) >= WIDE:
+        return False
+    codes, column, span = uint8s(block.codes), column_at(block.column), np.int64(most - least) + 1
+    for i in range(rows):
+        codes[i] = source[i] - least
+    for code in range(span):
+        int64s(block.keys)[code] = key_of((np.int64(least) + code) / column.divisor)
+    int64s(block.keys)[span] = MISSING
+    block.levels = span + (column.valid != 0)
+    blank(block, codes, np.uint8(span))
+    return True
+
+
+@inlined
+def _code_repeats(block: Record, words: Pointer, width: int, masked: bool) -> bool:
+    """Give one code to rows whose `width` words are the same; false if there are too many kinds."""
+    rows, start, valid = block.rows, block.start, column_at(block.column).valid
+    slots, codes, examples = int16s(block.spare), uint8s(block.codes), int16s(block.examples)
+    for slot in range(_CODE_SLOTS):
+        slots[slot] = -1
+    levels = 0
+    for i in range(rows):
+        first, last = words[width * i], words[width * i + width - 1]
+        if masked and valid != 0:  # a NULL's words are arbitrary, and no text has this length
+            absent = bit(valid, start + i) - 1
+            first, last = first | absent, last | absent
+        slot = shifted((first + last * MIXER) * MIXER, 53)
+        while True:
+            code = np.int64(slots[slot])
+            if code < 0:
+                if levels == MOST_CODES or (levels == 64 and i < 66):
+                    return False
+                slots[slot], examples[levels], code = levels, i, levels
+                int64s(block.low)[2 * code], int64s(block.low)[2 * code + 1] = first, last
+                levels += 1
+            if int64s(block.low)[2 * code] == first and int64s(block.low)[2 * code + 1] == last:
+                break
+            slot = (slot + 1) & (_CODE_SLOTS - 1)
+        codes[i] = code
+    block.levels = levels
+    return True
+
+
+@inlined
+def _text_key(block: Record, row: int) -> int:
+    if not present(column_at(block.column), block.start + row):
+        return MISSING
+    address, size = text_at(block, row)
+    return text_key_of(address, size)
+
+
+@inner
+def _code_integers(block: Record) -> bool:
+    column, start = column_at(block.column), block.start
+    layout, data = column.layout, column.data
+    if layout == lay.INT32:
+        return _code_range(block, int32s(data + 4 * start))
+    if layout == lay.INT64:
+        return _code_range(block, int64s(data + 8 * start))
+    if layout == lay.INT16:
+        return _code_range(block, int16s(data + 2 * start))
+    if layout == lay.INT8:
+        return _code_range(block, int8s(data + start))
+    return layout == lay.UINT8 and _code_range(block, uint8s(data + start))
+
+
+@inner
+def read_keys(block: Record) -> None:
+    """Fill `keys`: one for each code where the rows hold few values, or else one for each row."""
+    column, rows, keys = column_at(block.column), block.rows, int64s(block.keys)
+    examples, worth_coding = int16s(block.examples), rows >= 64
+    block.levels = 0
+    if _code_integers(block):
+        return
+    views = int64s(column.data + 16 * block.start)  # equal ones are equal texts, and dictionaries repeat them
+    if column.layout == lay.TEXT_VIEW and worth_coding and _code_repeats(block, views, 2, True):
+        for code in range(block.levels):
+            keys[code] = _text_key(block, np.int64(examples[code]))
+        return
+    if column.layout >= lay.TEXT_VIEW:
+        for i in range(rows):
+            keys[i] = _text_key(block, i)
+    else:
+        read_numbers(block)
+        values = float64s(block.values)
+        if block.wide:
+            for i in range(rows):
+                keys[i] = wide_key_of(values[i], float64s(block.low)[i])
+        else:
+            for i in range(rows):
+                keys[i] = key_of(values[i])
+    if worth_coding and _code_repeats(block, keys, 1, False):
+        for code in range(block.levels):
+            keys[code] = keys[examples[code]]

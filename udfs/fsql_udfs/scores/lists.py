@@ -1,0 +1,18 @@
+"""The score of `fs_laplacian`, whose summary is a sample of whole rows."""
+
+import numpy as np
+
+from fsql_udfs import layouts as lay
+from fsql_udfs.arrays import Floats
+from fsql_udfs.laplacian import laplacian_scores
+from fsql_udfs.states import STATE, view
+
+
+def laplacian(address: int) -> Floats | None:
+    """A score for each entry of the lists in the summary at `address`; None if it has seen none."""
+    cells, count, width = view(address, 1, STATE)[["cells", "count", "width"]][0].tolist()
+    if not count:
+        return None
+    rows = view(cells, count * width, np.dtype(np.int64)).reshape(count, width)
+    kept = rows[np.argsort(rows[:, lay.X])[: lay.MOST_LISTS]].view(np.float64)
+    return laplacian_scores(kept[:, lay.COUNT_WIDTH :], kept[:, lay.WEIGHT])
