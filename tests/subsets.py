@@ -1,5 +1,7 @@
 """Tables and calls that the tests of subset search share."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 
@@ -15,8 +17,11 @@ def table(x, y, **others):
     return pa.table({f"f{at}": column for at, column in enumerate(np.asarray(x).T)} | {"y": y} | others)
 
 
+client = cache(fsql.Client)
+
+
 def select(rows, method, **options):
-    return fsql.Client().select(rows, target="y", method=method, **options)
+    return client().select(rows, target="y", method=method, **options)
 
 
 def positions(names):

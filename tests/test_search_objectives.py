@@ -13,10 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.tree import DecisionTreeClassifier
 
-import fsql
 from churn import churn
 from fsql.methods.search import from_rows
-from subsets import planted, positions, select, table
+from subsets import client, planted, positions, select, table
 
 DIABETES = load_diabetes(return_X_y=True, scaled=False)
 CANCER = scale(load_breast_cancer().data[:, :6]), load_breast_cancer().target
@@ -99,9 +98,7 @@ def test_fast_paths_give_the_general_answer_on_raw_tables(monkeypatch, target, e
         "weight": weight,
         "features": features,
     }
-    fast, general = (
-        fsql.Client().select(raw(), target, "sbs", k=1, fast=on, **options) for on in (True, False)
-    )
+    fast, general = (client().select(raw(), target, "sbs", k=1, fast=on, **options) for on in (True, False))
     assert fast.details["path"] != general.details["path"] == "estimator"
     assert_same_subsets(fast, general, 1e-6)
 
@@ -119,9 +116,7 @@ def test_dependent_columns_and_more_columns_than_rows(estimator):
 @pytest.mark.parametrize("estimator", ["ridge", "linear", "lasso"])
 def test_a_scan_uses_every_row_and_gives_the_answer_of_rows_in_memory(estimator):
     options = {"k": 5, "estimator": estimator, "cv": "fold", "weight": "w", "exclude": ["two", "three"]}
-    held, scanned = (
-        fsql.Client().select(raw(), "number", "sfs", max_rows=most, **options) for most in (999, 20)
-    )
+    held, scanned = (client().select(raw(), "number", "sfs", max_rows=most, **options) for most in (999, 20))
     assert (scanned.rows, scanned.sampled_from) == (held.rows, None)
     assert_same_subsets(scanned, held, 1e-7)
 
@@ -134,10 +129,10 @@ def test_other_objectives_sample_past_max_rows(options):
 
 def test_a_table_too_wide_for_gram_matrices_or_for_keeping_its_folds(monkeypatch):
     options = {"k": 3, "cv": "fold", "exclude": ["two", "three", "w"]}
-    roomy = fsql.Client().select(raw(), "number", "sfs", **options)
+    roomy = client().select(raw(), "number", "sfs", **options)
     monkeypatch.setattr("fsql.learn.grams.MOST_CELLS", 10)
     monkeypatch.setattr(from_rows, "_CELLS_KEPT", 10)
-    cramped = fsql.Client().select(raw(), "number", "sfs", **options)
+    cramped = client().select(raw(), "number", "sfs", **options)
     assert cramped.details["path"] == "least_squares"
     assert_same_subsets(cramped, roomy, 1e-9)
 
@@ -215,7 +210,7 @@ def test_distances_follow_their_formulas_and_weights_are_frequencies(name, data)
 def test_criteria_on_raw_tables_are_not_led_astray_by_copies_or_rare_levels(name, target):
     rows = raw(1500).append_column("rare", pa.array(["odd"] * 2 + ["usual"] * 1498))
     others = {"two", "three", "number", "w", "fold", "plan"} - {target}
-    result = fsql.Client().select(rows, target, "sfs", k=2, criterion=name, exclude=list(others))
+    result = client().select(rows, target, "sfs", k=2, criterion=name, exclude=list(others))
     assert set(result.selected) == {"tenure", "monthly_fee"}
     assert result.scores["same"] is result.scores["customer_id"] is None
 

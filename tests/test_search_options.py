@@ -10,7 +10,7 @@ import fsql
 from churn import churn
 from fsql.cli import main
 from fsql_udfs.errors import FsqlError
-from subsets import STRATEGIES, planted, positions, select, table
+from subsets import STRATEGIES, client, planted, positions, select, table
 
 ROWS = table(*planted())
 
@@ -104,7 +104,7 @@ def test_an_exhaustive_search_that_cannot_finish_is_refused(monkeypatch):
 
 def test_results_name_source_columns_and_are_plain_json():
     rows = churn().append_column("same", pa.array([1] * 2000))
-    result = fsql.Client().select(rows, "label", "sffs", k=4, fixed="noise", cv=3)
+    result = client().select(rows, "label", "sffs", k=4, fixed="noise", cv=3)
     assert result.selected[0] == "noise"
     assert {"tenure", "support_calls"} < set(result.selected)
     assert list(result.scores)[-2:] == ["customer_id", "same"]

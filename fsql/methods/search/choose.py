@@ -22,6 +22,7 @@ from fsql_udfs.errors import FsqlError, choose
 CRITERIA = (*criteria.DISTANCES, "cfs")
 _GRAM_CELLS = 50_000_000  # held by default for least squares, where the folds rule out a scan
 _CONFIRMED_ROWS = 10_000
+_TIMED_BATCH = 8
 
 
 def criterion_objective(task: Task, criterion: Any, monotone: bool, problem: str) -> Objective:
@@ -83,6 +84,8 @@ class CrossValidation:
             quick = metric and MarginObjective(data, sample.usage, form, metric, own)
         if quick is None:
             return own()
+        if self.timed and quick.usage.rows > _CONFIRMED_ROWS:
+            quick.batch = min(quick.batch, _TIMED_BATCH)
         return quick if quick.usage.rows > few else Confirmed(quick, own())
 
     def _moments_or_rows(self, task: Task, limit: int) -> FoldGrams | Sample:

@@ -1,6 +1,5 @@
 """Strategies that prove their subset the best."""
 
-from collections.abc import Iterator
 from itertools import chain, combinations, islice
 from math import comb, log10
 from time import monotonic
@@ -15,14 +14,14 @@ from fsql_udfs.errors import FsqlError
 MOST_SUBSETS = 100_000_000
 MOST_SECONDS = 3_600
 BRANCH_EVALUATIONS = 2_000_000  # the budget of branch and bound, if it is given none
-_TRIAL_SECONDS = 1.0
+_TRIAL_SECONDS = 0.5
 _FEW_LEAVES = 64  # scoring these in one batch is quicker than pruning them
 
 
 def exhaustive(search: Search) -> None:
     """Every subset, smallest first.
 
-    Without a budget, it is refused if there are too many, or if its first second shows that it would be slow.
+    Without a budget, it is refused if there are too many, or if its first subsets show that it would be slow.
     """
     sizes = range(search.goal.low, search.goal.high + 1)
     on_trial = not search.budget.limited
@@ -33,8 +32,9 @@ def exhaustive(search: Search) -> None:
             raise _refusal(f"at least 10^{int(log10(total))} subsets, and its limit is {MOST_SUBSETS:,}")
     started = already = None
     for size in sizes:
-        for subsets in _combinations(np.arange(search.count), size, search.objective.batch):
-            search.sweep(subsets)
+        remaining = combinations(range(search.count), size)
+        while some := list(islice(remaining, min(search.objective.batch, search.evaluations + 1))):
+            search.sweep(_as_rows(some))
             if started is None or already is None:  # the first batch also pays for imports and compiling
                 started, already = monotonic(), search.evaluations
             elif on_trial and (spent := monotonic() - started) > _TRIAL_SECONDS:
@@ -75,8 +75,8 @@ def _prune(search: Search, full: Ints, size: int) -> None:
         few = max(len(droppable), min(_FEW_LEAVES, search.objective.batch))
         if comb(len(droppable), drops) <= few:
             staying = np.setdiff1d(subset, droppable, assume_unique=True)
-            for kept in _combinations(droppable, len(droppable) - drops, few):
-                search.scores(joined(staying, kept))
+            kept = list(combinations(droppable.tolist(), len(droppable) - drops))
+            search.scores(joined(staying, _as_rows(kept)))
             continue
         children = search.shrunk(subset, droppable)
         scores = search.scores(children)
@@ -85,10 +85,8 @@ def _prune(search: Search, full: Ints, size: int) -> None:
             nodes.append((children[child], droppable[order[place + 1 :]], scores[child]))
 
 
-def _combinations(columns: Ints, size: int, batch: int) -> Iterator[Ints]:
-    remaining = combinations(columns.tolist(), size)
-    while some := list(islice(remaining, batch)):
-        yield np.fromiter(chain.from_iterable(some), np.int64, len(some) * size).reshape(len(some), size)
+def _as_rows(subsets: list[tuple[int, ...]]) -> Ints:
+    return np.fromiter(chain.from_iterable(subsets), np.int64).reshape(len(subsets), len(subsets[0]))
 
 
 def _refusal(what: str) -> FsqlError:

@@ -19,7 +19,8 @@ from fsql_udfs.threads import cores, parallel_map
 _CELLS_AT_ONCE = 4_000_000
 _TOLERANCE = 3e-6  # in log odds
 _MOST_NEWTON = 400  # coefficients; past this, the estimator's `own` solver is the quicker
-_WORTH_THREADS = 50_000  # rows times subsets
+_WORTH_THREADS = 200_000  # rows times subsets times coefficients
+_WORK_AT_ONCE = 10**9  # Ctrl-C waits for a piece of work, so a piece has about this many products
 
 
 class MarginObjective(RowsObjective):
@@ -41,10 +42,12 @@ class MarginObjective(RowsObjective):
 
     def __call__(self, subsets: Ints) -> Floats:
         columns, masks = column_masks(subsets, self.source)
-        if self._form.logistic and masks.sum(axis=1).min() * _outputs(self._classes or 1) > _MOST_NEWTON:
+        size = int(masks.sum(axis=1).max()) * _outputs(self._classes or 1)
+        if self._form.logistic and size > _MOST_NEWTON:
             return self._own()(subsets)
-        threads = len(self.data.y) * len(subsets) >= _WORTH_THREADS
-        pieces = min(len(subsets), cores()) if threads and self._form.logistic else 1
+        threads = len(self.data.y) * len(subsets) * size >= _WORTH_THREADS
+        short = len(self.data.y) * len(subsets) * size**2 // _WORK_AT_ONCE
+        pieces = min(len(subsets), max(cores(), short)) if threads and self._form.logistic else 1
         work = [(fold, some) for fold in range(len(self._starts)) for some in np.array_split(masks, pieces)]
 
         def run(piece: tuple[int, Bools]) -> tuple[Floats, Floats]:
