@@ -58,7 +58,7 @@ def _newton(
     flat = beta.reshape(size)
     gradient, step, hessian = np.empty(size), np.zeros(size), np.empty((size, size))
     warm = np.count_nonzero(flat) > 0
-    fresh = True  # whether this pass computes a Hessian
+    fresh = size > 0  # whether this pass computes a Hessian; a literal True would compile the callee twice
     fall = curvature = 0.0  # how steeply the loss fell where `step` began; the rows' total curvature
     for done in range(_MOST_PASSES):
         if warm and done == _WARM_PASSES:
