@@ -5,7 +5,7 @@ down, and answered by a private DuckDB that holds a sample, until the method has
 """
 
 import re
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
@@ -79,7 +79,6 @@ class _Rehearsal(SqlTable):
         self._real, self._features, self._dialect, self._sample = task.table, task.features, dialect, sample
         self.name, self.columns, self.progress = task.table.name, task.table.columns, Progress()
         self.script: list[str] = []
-        self._source = _source(self.name, own)
         options = [value for value in request.options.values() if isinstance(value, str)]
         used = {*task.features, task.target, task.weight, *request.by, *options}
         names = [name for name, kind in self.columns.items() if name in used and kind is not Kind.NESTED]
@@ -100,12 +99,12 @@ class _Rehearsal(SqlTable):
             sample.from_arrow(pa.table(stored, [place.name for place in self._places.values()])).create(
                 "sample"
             )
-        self._spell: Callable[[str], Node] = lambda name: _spelt(name, self.stored[name], dialect)
-        if dialect == own == "postgres":
-            self._spell = vars(self._real)["spellings"].__getitem__
+        self.source, self.spell = _source(self.name, own), lambda name: _spelt(name, self.stored[name], dialect)
+        if isinstance(self._real, SqlTable) and dialect == own:
+            self.source, self.spell = self._real.source, self._real.spell
 
     def run(self, purpose: str, query: Node, types: Sequence[pa.DataType]) -> Generator[list[pa.Array]]:
-        text = f"-- {purpose}\n{words.render(query, self._dialect, self._source, self._spell, pretty=True)};"
+        text = f"-- {purpose}\n{words.render(query, self._dialect, self.source, self.spell, pretty=True)};"
         if text not in self.script:
             self.script.append(text)
         if len(self.script) == _MOST_STATEMENTS:
@@ -118,6 +117,14 @@ class _Rehearsal(SqlTable):
         except duckdb.OutOfRangeException:
             raise BeyondSql from None
         yield [column.combine_chunks().cast(storage) for column, storage in zip(columns, types, strict=True)]
+
+    def pilot(self, columns: Sequence[Column], weight: Node, rate: float) -> list[pa.Array]:
+        written = len(self.script)
+        found = super().pilot(columns, weight, rate)
+        if self.scale > 1:  # what is written down draws as many rows from the whole table
+            del self.script[written:]
+            super().pilot(columns, weight, rate / self.scale)
+        return found
 
     def reduce(self, accumulator: Summary) -> Summary:
         found = super().reduce(accumulator)

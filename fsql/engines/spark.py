@@ -17,6 +17,7 @@ from fsql.engines.base import Engine, Table
 from fsql.engines.spark_table import SparkTable
 from fsql.engines.sql import sources
 from fsql.progress import Progress
+from fsql.secrets import without_secrets
 from fsql_udfs.errors import FsqlError, unknown
 from fsql_udfs.kinds import Kind
 
@@ -58,7 +59,7 @@ class SparkEngine(Engine):
                 )
             # As a subquery it cannot be a command, such as WITH ... INSERT.
             frame = self.session.sql(f"SELECT * FROM (\n{select}\n)")
-            yield SparkTable(sources.without_passwords(source), frame, select)
+            yield SparkTable(without_secrets(source), frame, select)
 
     def describe(self, name: str) -> dict[str, Kind] | None:
         with _translated_errors():
@@ -150,4 +151,4 @@ def _translated_errors() -> Iterator[None]:
             message = f"Spark's workers lack {missing[1]}. Install 'duckdb-fsql[spark]' in their Python."
         else:
             message = "Spark: " + re.split(r";\n|\n\s+at |\n\nJVM stacktrace", text.strip())[0]
-        raise FsqlError(sources.without_passwords(message)) from None
+        raise FsqlError(without_secrets(message)) from None

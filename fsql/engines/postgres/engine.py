@@ -15,6 +15,7 @@ from fsql.engines.postgres.types import DEFINITIONS, readings
 from fsql.engines.sql import sources
 from fsql.engines.sql.words import Node
 from fsql.progress import Progress
+from fsql.secrets import without_secrets
 from fsql_udfs.errors import FsqlError, unknown
 from fsql_udfs.kinds import Kind
 
@@ -64,7 +65,7 @@ class PostgresEngine(Engine):
                 rows = relation.node
             else:
                 raise unknown("table or view", source, [name for (name,) in self._link.execute(_VISIBLE)])
-            yield self._table(sources.without_passwords(source), rows, snapshot, progress)
+            yield self._table(without_secrets(source), rows, snapshot, progress)
 
     def describe(self, name: str) -> dict[str, Kind] | None:
         with self._link.transaction():

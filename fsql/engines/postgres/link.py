@@ -12,7 +12,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from pyarrow import csv
 
-from fsql.engines.sql.sources import without_passwords
+from fsql.secrets import without_secrets
 from fsql_udfs.errors import FsqlError
 
 _BATCH_BYTES = 4 << 20
@@ -106,7 +106,7 @@ class Link:
             message = (
                 f"Postgres: {message}. {error.diag.message_detail or error.diag.message_hint or ''}".strip()
             )
-        return without_passwords(message)
+        return without_secrets(message)
 
 
 def _connect(url: str) -> psycopg.Connection[Any]:
@@ -118,7 +118,7 @@ def _connect(url: str) -> psycopg.Connection[Any]:
     except (psycopg.Error, UnicodeError):
         reason = None  # the complaint would quote the URL
     advice = "Check the URL, and percent-encode any of @ / ? # % and space in its password."
-    raise FsqlError(f"Cannot connect to Postgres. {without_passwords(reason or advice)}")
+    raise FsqlError(f"Cannot connect to Postgres. {without_secrets(reason or advice)}")
 
 
 def _parsed(text: bytearray, types: Sequence[pa.DataType]) -> list[pa.Array]:

@@ -39,12 +39,12 @@ class PostgresTable(SqlTable):
         self.stored = {
             name: source_column(name, one.arrow, one.labels) for name, one in readings.items() if one
         }
-        self.spellings = {name: one.value for name, one in readings.items() if one}
+        self.spell = {name: one.value for name, one in readings.items() if one}.__getitem__
         self._link = link
 
     def run(self, purpose: str, query: Node, types: Sequence[pa.DataType]) -> Generator[list[pa.Array]]:
         in_order = bool(query.find(exp.RowNumber)) or not query.find(exp.AggFunc)
-        text = words.render(query, "postgres", self.source, self.spellings.__getitem__)
+        text = words.render(query, "postgres", self.source, self.spell)
         try:
             yield from self._link.batches(text, types, in_order)
         except psycopg.errors.NumericValueOutOfRange:

@@ -20,7 +20,6 @@ from fsql_udfs.cross_sums import LevelSums
 from fsql_udfs.joint import ABSENT, JointCounts
 from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kinds import kind_of
-from fsql_udfs.states import keys_of
 
 
 def _axis(table: SqlTable, coding: Coding, position: int) -> tuple[Column, Callable[[pa.Array], Ints]]:
@@ -33,7 +32,7 @@ def _axis(table: SqlTable, coding: Coding, position: int) -> tuple[Column, Calla
 
     def codes(groups: pa.Array) -> Ints:
         found = np.empty(len(groups), np.int64)
-        rule.write(keys_of(groups), found)
+        rule.write(groups, found)
         return found
 
     return column, codes

@@ -1,6 +1,5 @@
 """Sources given as text, for the engines that are not DuckDB."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,11 +7,10 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from fsql.engines.duck import _QUERY, _parts, _without_secrets
+from fsql.engines.duck import _QUERY, _parts
 from fsql.engines.sql.words import Node
 from fsql_udfs.errors import FsqlError
 
-_IN_TEXT = re.compile(r"(password\s*=\s*)(''[^']*''|'[^']*'|[^\s'&]+)", re.I)
 
 
 def check(engine: str, source: Any, read_options: Mapping[str, Any]) -> None:
@@ -58,8 +56,3 @@ def table_of(name: str) -> Node:
     if len(scope) > 2:
         return exp.table_(name, quoted=True)
     return exp.table_(table, *reversed(scope), quoted=True)
-
-
-def without_passwords(text: str) -> str:
-    """Text without the passwords of the URLs and connection strings in it."""
-    return _IN_TEXT.sub(r"\1***", _without_secrets(text))

@@ -1,7 +1,7 @@
 """A table that is reached only through SQL."""
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import copy
 from pkgutil import resolve_name
@@ -37,6 +37,8 @@ class SqlTable(Table):
 
     remote = True
     stored: dict[str, Column]  # every column that is not nested
+    source: Node  # what follows FROM
+    spell: Callable[[str], Node]  # the expression behind each of `stored`
     progress: Progress
     _tests: tuple[Node, ...] = ()
 

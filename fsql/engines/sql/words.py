@@ -15,13 +15,17 @@ Node = Any  # a sqlglot expression
 INTEGER, DOUBLE, TEXT = pa.int64(), pa.float64(), pa.large_string()
 _TYPE_NAMES = {INTEGER: "BIGINT", DOUBLE: "DOUBLE", TEXT: "TEXT"}
 _CHANCES = 1 << 30
+_HALVING = """
+F((fsql_low, fsql_step) -> CASE WHEN LIST_EXTRACT(:cuts, fsql_low + fsql_step) <= :value
+                                THEN fsql_low + fsql_step ELSE fsql_low END)
+"""
 _HASHES = {
-    "postgres": "HASH_RECORD_EXTENDED(ROW(:values), :seed)",
-    "bigquery": "FARM_FINGERPRINT(TO_JSON_STRING(STRUCT(:values, :seed)))",
-    "spark": "XXHASH64(:values, :seed)",
-    "databricks": "XXHASH64(:values, :seed)",
-    "clickhouse": "cityHash64(:values, :seed)",
-    "trino": "FROM_BIG_ENDIAN_64(XXHASH64(TO_UTF8(JSON_FORMAT(CAST(ROW(:values, :seed) AS JSON)))))",
+    "postgres": "HASH_RECORD_EXTENDED(ROW(:parts), :seed)",
+    "bigquery": "FARM_FINGERPRINT(TO_JSON_STRING(STRUCT(:parts, :seed)))",
+    "spark": "XXHASH64(:parts, :seed)",
+    "databricks": "XXHASH64(:parts, :seed)",
+    "clickhouse": "cityHash64(:parts, :seed)",
+    "trino": "FROM_BIG_ENDIAN_64(XXHASH64(TO_UTF8(JSON_FORMAT(CAST(ROW(:parts, :seed) AS JSON)))))",
 }
 
 
@@ -131,7 +135,7 @@ def render(query: Node, dialect: str, rows: Node, spell: Callable[[str], Node], 
             node.replace(_bucket(dialect, *node.expressions))
         elif node.name == "fsql_chance":
             seed, *values = node.expressions
-            hashed = sql(_HASHES.get(dialect, "HASH(:values, :seed)"), values=values, seed=seed)
+            hashed = sql(_HASHES.get(dialect, "HASH(:parts, :seed)"), parts=values, seed=seed)
             node.replace(
                 exp.Paren(this=sql(f"ABS(:hash % {_CHANCES}) / :span", hash=hashed, span=float(_CHANCES)))
             )
@@ -153,6 +157,11 @@ def _bucket(dialect: str, value: Node, listed: Node, doubles: Node) -> Node:
             for cut in listed.name.split(",")
         ]
     )
+    if dialect == "duckdb":  # a binary search
+        steps = [1 << bit for bit in reversed(range(len(cuts.expressions).bit_length()))]
+        step = sql(_HALVING, cuts=cuts, value=value)
+        search = exp.Anonymous(this="LIST_REDUCE", expressions=[exp.convert(steps), step.expressions[0], exp.convert(0)])
+        return sql("CASE WHEN :value IS NOT NULL THEN :search END", value=value, search=search)
     if dialect == "bigquery":
         return exp.Anonymous(this="RANGE_BUCKET", expressions=[value, cuts])
     below = "CASE WHEN :value IS NOT NULL THEN ARRAY_SIZE(FILTER(:cuts, fsql_cut -> fsql_cut <= :value)) END"
