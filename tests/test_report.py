@@ -125,6 +125,15 @@ def test_rates_equal_a_weighted_group_by():
     assert (rates.series, rates.overall.tolist()) == (["1"], [3 / 7])
 
 
+def test_a_value_that_fills_most_rows_leaves_levels_for_the_rest():
+    x = np.concatenate([np.zeros(2000), np.arange(1, 101)])
+    levels, totals, _ = label_rates(Task(MemoryTable(pa.table({"x": x, "y": x > 50})), ("x",), "y")).columns[
+        "x"
+    ]
+    assert (levels[0], totals[0], totals.sum()) == ("0", 2000, 2100)
+    assert len(levels) > 6
+
+
 def test_noise_scores_at_chance_however_wide_the_table():
     rng = np.random.default_rng(0)
     table = pa.table({**{f"x{i}": rng.normal(size=120) for i in range(400)}, "y": np.arange(120) % 2})

@@ -172,7 +172,7 @@ def _telling(column: Column) -> Bools:
     counts = column.counts[: column.distinct]
     if len(counts) <= 2 or 2 * counts.max() <= counts.sum():
         return column.present
-    return column.present & (column.codes != counts.argmax())
+    return np.asarray(column.present & (column.codes != counts.argmax()))
 
 
 def _standard(values: Floats) -> Floats:

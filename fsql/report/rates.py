@@ -114,6 +114,10 @@ def _levels(column: Column, stored: pa.ChunkedArray, weights: Floats) -> tuple[I
     """The level of each row, from 0, and each level's name."""
     if not column.kind.ordered or column.distinct <= _MOST_LEVELS:
         return _commonest(column, stored, weights, _MOST_LEVELS + 1, column.kind.ordered)
+    totals = np.bincount(column.codes, weights)[: column.distinct]
+    # A value that fills most rows, such as 0, must leave bins for the others.
+    shrink = min(1.0, (totals.sum() - totals.max()) / (3 * totals.max()))
+    weights = np.where(column.codes == totals.argmax(), shrink * weights, weights)
     bins = np.unique(column.bins(_BINS, weights), return_inverse=True)[1]
     in_order = np.argsort(column.values)
     starts = np.unique(bins[in_order], return_index=True)[1]

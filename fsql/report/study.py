@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fsql.audit import AUDIT
 from fsql.engines.base import Table
@@ -106,7 +107,9 @@ class Study:
         data = Folded.of(
             task, rows, model, "accuracy" if several_classes else None, 5, self.groups, self.time
         )
-        by_fold = [self._fold_scores(data, fold) for fold in data.folds if np.ptp(data.y[fold[1]])]
+        model.build()  # loads scikit-learn's libraries, so that the limit reaches them
+        with threadpool_limits(1):  # on fits this small, BLAS threads mostly wait for each other
+            by_fold = [self._fold_scores(data, fold) for fold in data.folds if np.ptp(data.y[fold[1]])]
         if len(by_fold) < 2:
             raise FsqlError("There are too few rows of each label to cross-validate.")
         subsets = {
