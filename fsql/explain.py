@@ -99,7 +99,10 @@ class _Rehearsal(SqlTable):
             sample.from_arrow(pa.table(stored, [place.name for place in self._places.values()])).create(
                 "sample"
             )
-        self.source, self.spell = _source(self.name, own), lambda name: _spelt(name, self.stored[name], dialect)
+        self.source, self.spell = (
+            _source(self.name, own),
+            lambda name: _spelt(name, self.stored[name], dialect),
+        )
         if isinstance(self._real, SqlTable) and dialect == own:
             self.source, self.spell = self._real.source, self._real.spell
 

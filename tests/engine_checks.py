@@ -32,7 +32,9 @@ def typed(rows=300):
         {
             "Price": pa.array([Decimal(n) / 100 for n in fine], pa.decimal128(10, 2)),
             "price 2": pa.array([Decimal(10**17 + n) for n in level], pa.decimal128(18, 0)),
-            "day": pa.array([dt.date(1969, 12, 29) + dt.timedelta(n) for n in level], mask=rng.random(rows) < 0.1),
+            "day": pa.array(
+                [dt.date(1969, 12, 29) + dt.timedelta(n) for n in level], mask=rng.random(rows) < 0.1
+            ),
             "момент": [change + dt.timedelta(minutes=30 * n) for n in level],
             "local": [dt.datetime(2026, 3, 29, 2, 30) + dt.timedelta(microseconds=n) for n in fine],
             "wait": [dt.timedelta(days=n, microseconds=1) for n in fine],
@@ -52,7 +54,8 @@ def check_types(client, source):
 
 def check_segments(client, source, by, method, **options):
     found, wanted = (
-        one.rank(rows, "Label", method, by=by, **options) for one, rows in ((client, source), (fsql.Client(), typed()))
+        one.rank(rows, "Label", method, by=by, **options)
+        for one, rows in ((client, source), (fsql.Client(), typed()))
     )
     assert list(found) == list(wanted)
     for key in wanted:

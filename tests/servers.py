@@ -45,7 +45,22 @@ def postgres():
         Path(folder, "password").write_text(PASSWORD)
         if user:
             shutil.chown(folder, user)
-        run("initdb", *["-U", "fsql", "-A", "scram-sha-256", "--pwfile", "password", "-E", "UTF8", "--locale", "C", "--no-sync"])
+        run(
+            "initdb",
+            *[
+                "-U",
+                "fsql",
+                "-A",
+                "scram-sha-256",
+                "--pwfile",
+                "password",
+                "-E",
+                "UTF8",
+                "--locale",
+                "C",
+                "--no-sync",
+            ],
+        )
         port = free_port()
         settings = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
         run("pg_ctl", "-l", "log", "-o", settings, "-w", "start")

@@ -17,7 +17,9 @@ def con():
         connection.from_arrow(churn(500)).create("churn")
         connection.from_arrow(engine_checks.typed()).create("typed")
         x = rng.normal(size=150_000)
-        connection.from_arrow(pa.table({"x": x, "z": x**2, "label": x + rng.normal(size=len(x))})).create("large")
+        connection.from_arrow(pa.table({"x": x, "z": x**2, "label": x + rng.normal(size=len(x))})).create(
+            "large"
+        )
         yield connection
 
 
@@ -29,13 +31,19 @@ def statements(script, dialect):
 def test_each_dialect_can_read_its_own(con, dialect):
     for source, method in [("typed", "mi"), ("churn", "anova"), ("large", "relieff")]:
         script = fsql.Client(con).explain(source, "label", method, dialect=dialect)
-        assert {table.name for one in statements(script, dialect) for table in one.find_all(sqlglot.exp.Table)} == {source}
+        assert {
+            table.name for one in statements(script, dialect) for table in one.find_all(sqlglot.exp.Table)
+        } == {source}
         assert ("untested" in script) == (dialect != "postgres")
 
 
 def test_the_counts_are_those_of_the_table(con):
-    script = fsql.Client(con).explain("SELECT * FROM churn WHERE tenure > 9;", "label", "chi2", features="plan")
-    counts = con.sql("SELECT 0, count(*), plan, label FROM churn WHERE tenure > 9 GROUP BY plan, label").fetchall()
+    script = fsql.Client(con).explain(
+        "SELECT * FROM churn WHERE tenure > 9;", "label", "chi2", features="plan"
+    )
+    counts = con.sql(
+        "SELECT 0, count(*), plan, label FROM churn WHERE tenure > 9 GROUP BY plan, label"
+    ).fetchall()
     assert sorted(con.execute(script).fetchall()) == sorted(counts)
 
 

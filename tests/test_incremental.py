@@ -41,7 +41,9 @@ def test_merged_partitions_meet_the_contract(con, days, name):
     rows = con.from_arrow(contract.TABLE).filter(case.where)
     days.add(rows, case.target, by="part", features=contract.FEATURES, weight=case.weight)
     for method in contract.METHODS:
-        contract.check(method, case, days.rank(method=method, **case.options(method) | {"weight": None}).scores)
+        contract.check(
+            method, case, days.rank(method=method, **case.options(method) | {"weight": None}).scores
+        )
 
 
 def test_ranges_keep_rules_and_writing(con, days):
@@ -51,7 +53,10 @@ def test_ranges_keep_rules_and_writing(con, days):
     for options, test in [
         ({"over": "2026-01-09..2026-01-20"}, (day >= dt.date(2026, 1, 9)) & (day <= dt.date(2026, 1, 20))),
         ({"over": "..2026-01"}, day < dt.date(2026, 2, 1)),
-        ({"over": [dt.date(2026, 1, 3), "2026-02.."]}, (day == dt.date(2026, 1, 3)) | (day >= dt.date(2026, 2, 1))),
+        (
+            {"over": [dt.date(2026, 1, 3), "2026-02.."]},
+            (day == dt.date(2026, 1, 3)) | (day >= dt.date(2026, 2, 1)),
+        ),
         ({"last": 2}, day >= dt.date(2026, 2, 8)),
     ]:
         found = days.select(method="chi2", k=2, **options)
@@ -68,7 +73,9 @@ def test_names_sort_as_people_expect():
     names = ["-2", "-1", "0.25", "0.5", "9", "10", "week 9", "week 10"]
     assert ranges.chosen(names[::-1], None) == names
     assert ranges.chosen(names, "-1..9") == names[1:5]
-    assert {ranges.name_of(day) for day in (dt.date(2026, 1, 2), dt.datetime(2026, 1, 2), "2026-01-02")} == {"2026-01-02"}
+    assert {ranges.name_of(day) for day in (dt.date(2026, 1, 2), dt.datetime(2026, 1, 2), "2026-01-02")} == {
+        "2026-01-02"
+    }
 
 
 def test_a_partition_is_replaced_and_repeating_a_load_changes_nothing(con):
@@ -98,15 +105,21 @@ def test_large_and_drifting_partitions_stay_within_bounds(days):
     days.add(rows, "y", by="day")
     for method, rel in [("mi", 0.02), ("auc", 0.002), ("anova", 1e-9)]:
         same(days.rank(method=method), DUCK.rank(rows, "y", method, exclude="day"), rel)
-    assert days.drift(1, 3, "ks").scores["x"] == pytest.approx(stats.ks_2samp(x[day == 1], x[day == 3]).statistic, abs=0.002)
+    assert days.drift(1, 3, "ks").scores["x"] == pytest.approx(
+        stats.ks_2samp(x[day == 1], x[day == 3]).statistic, abs=0.002
+    )
 
 
 def test_drift_counts_rows_that_have_no_label_yet(days):
     old, new = churn(seed=1), churn(seed=2)
-    new = new.set_column(4, "tenure", pc.add(new["tenure"], 40)).set_column(9, "label", pa.nulls(2000, pa.string()))
+    new = new.set_column(4, "tenure", pc.add(new["tenure"], 40)).set_column(
+        9, "label", pa.nulls(2000, pa.string())
+    )
     days.add(old, "label", partition=1)
     days.add(new, "label", partition=2)
-    both = pa.concat_tables([rows.drop_columns("label").append_column("new", [[rows is new] * 2000]) for rows in (old, new)])
+    both = pa.concat_tables(
+        [rows.drop_columns("label").append_column("new", [[rows is new] * 2000]) for rows in (old, new)]
+    )
     same(days.drift(), DUCK.rank(both, "new", "psi"))
     assert days.drift(threshold=0.2).selected == ["tenure"]
     assert (days.rank().rows, days.rank().rows_skipped) == (2000, 2000)
@@ -130,15 +143,27 @@ def test_enums_are_matched_by_label_and_keep_their_order(con, days):
     days.add("a", "y", partition=1)
     days.add("b", "y", partition=2)
     for method in ("mi", "auc", "t_test"):
-        same(days.rank(method=method), fsql.Client(con).rank("SELECT x::TEXT AS x, z, y FROM (FROM a UNION ALL FROM b)", "y", method))
+        same(
+            days.rank(method=method),
+            fsql.Client(con).rank("SELECT x::TEXT AS x, z, y FROM (FROM a UNION ALL FROM b)", "y", method),
+        )
 
 
 def test_columns_that_come_go_or_change_type(days):
     y, moments = [0, 0, 1, 1], [dt.datetime(2026, 1, day) for day in (1, 2, 3, 5)]
-    first = {"wider": [1, 2, 3, 4], "gone": list("aabb"), "changed": [1, 1, 2, 2], "blank": pa.nulls(4, pa.string())}
+    first = {
+        "wider": [1, 2, 3, 4],
+        "gone": list("aabb"),
+        "changed": [1, 1, 2, 2],
+        "blank": pa.nulls(4, pa.string()),
+    }
     second = {"wider": [1.0, 2.5, 3, 4], "come": moments, "changed": list("xxyy"), "blank": [1, 2, 3, 3]}
     days.add(pa.table(first | {"at": pa.array(moments, pa.timestamp("ns")), "y": y}), "y", partition=1)
-    days.add(pa.table(second | {"at": pa.array(moments, pa.timestamp("s")), "y": list(map(bool, y))}), "y", partition=2)
+    days.add(
+        pa.table(second | {"at": pa.array(moments, pa.timestamp("s")), "y": list(map(bool, y))}),
+        "y",
+        partition=2,
+    )
     whole = {
         "wider": first["wider"] + second["wider"],
         "gone": first["gone"] + [None] * 4,
@@ -196,7 +221,10 @@ def test_format_1_can_be_read(con, days):
     con.from_arrow(parquet.read_table(FORMAT_1)).create("days")
     days.add(rows.slice(0, 99), "y", partition=2, exclude="day")
     for method in ("mi", "auc", "anova", "corr", "variance"):
-        same(days.rank(method=method), DUCK.rank(pa.concat_tables([rows, rows.slice(0, 99)]), "y", method, exclude="day"))
+        same(
+            days.rank(method=method),
+            DUCK.rank(pa.concat_tables([rows, rows.slice(0, 99)]), "y", method, exclude="day"),
+        )
 
 
 def rewrite(con, kind, feature, change):
@@ -224,13 +252,21 @@ def crafted(cells, **header):
         ("counts", lambda blob, place: blobs.sealed(blob[10:], ("1", "counts", "tenure")), "checksum"),
         ("counts", lambda blob, place: blob[:4] + b"\2" + blob[5:], "format 2. Upgrade"),
         ("counts", resealed(lambda body: body[:-9]), "cannot be unpacked"),
-        ("counts", resealed(lambda body: body[:40] + (2**40).to_bytes(8, "little") + body[48:]), "out of range"),
+        (
+            "counts",
+            resealed(lambda body: body[:40] + (2**40).to_bytes(8, "little") + body[48:]),
+            "out of range",
+        ),
         ("counts", crafted([[0, 0, -1]]), "'1' in 'days' is damaged: a weight"),
         ("counts", crafted([[0, 0, np.nan]]), "a weight"),
         ("counts", crafted([[0, 0, 1]], x_shift=200), "out of range"),
         ("counts", crafted([[0, 0, 1, 0, 0, 0]], width=6), "out of range"),
         ("manifest", resealed(lambda body: b"[" * 100_000), "manifest"),
-        ("manifest", resealed(lambda body: json.dumps(json.loads(body) | {"rows": "many"}).encode()), "manifest"),
+        (
+            "manifest",
+            resealed(lambda body: json.dumps(json.loads(body) | {"rows": "many"}).encode()),
+            "manifest",
+        ),
     ],
 )
 def test_damage_is_refused_and_a_new_load_mends_it(con, days, kind, change, message):
@@ -251,7 +287,10 @@ def test_lost_rows_are_noticed(con, days):
         days.rank()
 
 
-@given(st.sampled_from(["mi", "anova", "corr"]), st.lists(st.tuples(st.integers(0, 130), st.integers(0, 255)), max_size=4))
+@given(
+    st.sampled_from(["mi", "anova", "corr"]),
+    st.lists(st.tuples(st.integers(0, 130), st.integers(0, 255)), max_size=4),
+)
 def test_any_bytes_give_an_answer_or_a_clear_error(method, edits):
     def edited(body):
         body = bytearray(body)
@@ -278,6 +317,20 @@ def test_commands(tmp_path, capsys):
 
     run("add", str(tmp_path / "churn.parquet"), "--target", "label", "--by", "plan")
     assert [row["partition"] for row in run("list", "--format", "json")] == ["basic", "plus", "premium"]
-    chosen = run("select", "--over", "..plus", "-m", "mi", "--bins", "4", "-k", "1", "--exclude", "customer_id", "--format", "json")
+    chosen = run(
+        "select",
+        "--over",
+        "..plus",
+        "-m",
+        "mi",
+        "--bins",
+        "4",
+        "-k",
+        "1",
+        "--exclude",
+        "customer_id",
+        "--format",
+        "json",
+    )
     assert [row["feature"] for row in chosen if row["selected"]] == ["tenure"]
     assert run("drift", "--before", "basic", "--format", "json")[0]["feature"] == "monthly_fee"

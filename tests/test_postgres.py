@@ -21,7 +21,14 @@ from fsql.progress import Progress
 from fsql_udfs.gram import Gram
 from fsql_udfs.parts import AtRandom, ByHash, ByRange, ByValue
 
-TYPES = {"double": "float8", "float": "float4", "int64": "int8", "int32": "int4", "int16": "int2", "string": "text"}
+TYPES = {
+    "double": "float8",
+    "float": "float4",
+    "int64": "int8",
+    "int32": "int4",
+    "int16": "int2",
+    "string": "text",
+}
 TYPES |= {"bool": "bool", "date32[day]": "date"}
 DUCK = fsql.Client()
 
@@ -128,7 +135,10 @@ def test_types_that_only_sql_can_make(client, admin):
     admin.execute(script)
     with fsql.connect() as con:
         con.execute(script)
-        for method, features in [*((m, None) for m in ("mi", "auc", "t_test", "variance")), ("fisher", "apart")]:
+        for method, features in [
+            *((m, None) for m in ("mi", "auc", "t_test", "variance")),
+            ("fisher", "apart"),
+        ]:
             same(*(one.rank("rare", "y", method, features=features) for one in (client, fsql.Client(con))))
 
 
@@ -143,7 +153,9 @@ def large(admin):
             "offset": 1.7e9 + noisy,
             "wide": 2**61 + (noisy * 5000).astype(np.int64),
             "sentinel": np.where(rng.random(rows) < 0.9, -999, noisy),
-            "cluster": np.where(rng.random(rows) < 0.001, rng.choice([-1e12, 1e12, np.inf], rows), 1 + noisy * 1e-9),
+            "cluster": np.where(
+                rng.random(rows) < 0.001, rng.choice([-1e12, 1e12, np.inf], rows), 1 + noisy * 1e-9
+            ),
             "few": (noisy * 3).astype(np.int32),
             "text": np.array(list("abcdefg"))[noisy.astype(int) % 7],
             "y": signal > 1,
@@ -170,7 +182,9 @@ def test_large_tables_stay_within_bounds(client, large, received, target, weight
         with engine.open(source, Progress()) as table:
             scans.append(table.reduce(Scan(LARGE, target, weight)))
     for method in ("mi", "chi2", "auc", "ks", "spearman"):
-        found, wanted = ({r.feature: r.score or 0 for r in next(score_scan(s, SCORES[method]))[1].scores} for s in scans)
+        found, wanted = (
+            {r.feature: r.score or 0 for r in next(score_scan(s, SCORES[method]))[1].scores} for s in scans
+        )
         assert found == pytest.approx(wanted, **{"rel": 0.02} if method in ("mi", "chi2") else {"abs": 0.002})
         if target == "y":
             assert [found["few"], found["text"]] == pytest.approx([wanted["few"], wanted["text"]], rel=1e-12)
@@ -179,7 +193,12 @@ def test_large_tables_stay_within_bounds(client, large, received, target, weight
 
 def test_large_moments_are_exact(client, large, received):
     for target, method in [("y", "anova"), ("amount", "corr"), ("y", "variance")]:
-        same(*(c.rank(s, target, method, features=LARGE, weight="w") for c, s in ((client, "large"), (DUCK, large))))
+        same(
+            *(
+                c.rank(s, target, method, features=LARGE, weight="w")
+                for c, s in ((client, "large"), (DUCK, large))
+            )
+        )
     assert sum(received) < 1000
     options = {"features": ["nearly", "offset"], "method": "anova"}
     same(client.rank("large", "amount", **options), DUCK.rank(large, "amount", **options), 0.02)
@@ -228,7 +247,10 @@ def test_gram_matrices(client, received, parts):
 def test_random_folds_repeat_and_keep_groups_together(client):
     def sizes(parts):
         with client.engine.open("churn", Progress()) as table:
-            return {key: sums.products[0, 0] for key, sums in table.reduce(Gram(("tenure",), parts=parts)).sums.items()}
+            return {
+                key: sums.products[0, 0]
+                for key, sums in table.reduce(Gram(("tenure",), parts=parts)).sums.items()
+            }
 
     assert sizes(AtRandom(4, 1)) == sizes(AtRandom(4, 1)) != sizes(AtRandom(4, 2))
     assert sizes(AtRandom(4, 1)) == pytest.approx(dict.fromkeys(range(4), 500), abs=70)
@@ -238,8 +260,12 @@ def test_random_folds_repeat_and_keep_groups_together(client):
 
 @pytest.mark.parametrize("method", ["mrmr", "jmi", "cfs", "fcbf"])
 def test_joint_counts(client, method):
-    options = {"features": contract.FEATURES, "weight": "times"} | ({"k": 3} if method in ("mrmr", "jmi") else {})
-    found, wanted = (c.select(s, "words", method, **options) for c, s in ((client, "awkward"), (DUCK, contract.TABLE)))
+    options = {"features": contract.FEATURES, "weight": "times"} | (
+        {"k": 3} if method in ("mrmr", "jmi") else {}
+    )
+    found, wanted = (
+        c.select(s, "words", method, **options) for c, s in ((client, "awkward"), (DUCK, contract.TABLE))
+    )
     same(found, wanted)
     assert found.selected == wanted.selected
 
@@ -258,8 +284,12 @@ def test_associations_audit_and_rows(client, admin):
 
 
 def test_samples_are_drawn_on_the_server_and_keep_rare_classes(client, received):
-    with client.engine.open("SELECT n, n % 5000 = 0 AS y FROM generate_series(1, 50000) n", Progress()) as table:
-        first, again, other = (table.draw(["n", "y"], "y", {True: 1.0, False: 0.02}, seed) for seed in (0, 0, 1))
+    with client.engine.open(
+        "SELECT n, n % 5000 = 0 AS y FROM generate_series(1, 50000) n", Progress()
+    ) as table:
+        first, again, other = (
+            table.draw(["n", "y"], "y", {True: 1.0, False: 0.02}, seed) for seed in (0, 0, 1)
+        )
     assert first == again != other and first == first.sort_by("n")
     assert sum(first["y"].to_pylist()) == 10 and 900 < first.num_rows < 1120 and max(received) < 1200
 
@@ -395,9 +425,13 @@ def test_explain_gives_the_statements_that_run(client, admin, monkeypatch, metho
 
     explained = sqlglot.parse(client.explain("churn", "label", method), "postgres")
     ran, batches = [], Link.batches
-    monkeypatch.setattr(Link, "batches", lambda link, query, *rest: ran.append(query) or batches(link, query, *rest))
+    monkeypatch.setattr(
+        Link, "batches", lambda link, query, *rest: ran.append(query) or batches(link, query, *rest)
+    )
     client.rank("churn", "label", method)
-    statements = [one.sql("postgres", comments=False) for one in explained if isinstance(one, sqlglot.exp.Query)]
+    statements = [
+        one.sql("postgres", comments=False) for one in explained if isinstance(one, sqlglot.exp.Query)
+    ]
     assert len(statements) >= 2
     assert set(statements) <= {sqlglot.transpile(query, "postgres")[0] for query in ran}
 

@@ -35,7 +35,9 @@ def test_there_are_two_worker_processes(spark):
         with open(f"/proc/{os.getppid()}/stat") as daemon:
             yield daemon.read().rpartition(")")[2].split()[1]
 
-    assert len(set(spark.sparkContext.parallelize([0, 1], 2).barrier().mapPartitions(executor).collect())) == 2
+    assert (
+        len(set(spark.sparkContext.parallelize([0, 1], 2).barrier().mapPartitions(executor).collect())) == 2
+    )
 
 
 @pytest.mark.parametrize("name", contract.CASES)
@@ -78,8 +80,14 @@ def test_many_partitions_merge_in_a_tree(spark, client):
 
 
 def test_other_accumulators_and_rows(client):
-    for method, options in [("mrmr", {"k": 2}), ("relieff", {}), ("ridge", {"max_rows": 500, "exclude": "customer_id"})]:
-        found, wanted = (c.rank(s, "label", method, **options) for c, s in ((client, "churn"), (DUCK, churn())))
+    for method, options in [
+        ("mrmr", {"k": 2}),
+        ("relieff", {}),
+        ("ridge", {"max_rows": 500, "exclude": "customer_id"}),
+    ]:
+        found, wanted = (
+            c.rank(s, "label", method, **options) for c, s in ((client, "churn"), (DUCK, churn()))
+        )
         if method == "ridge":  # its folds are drawn by batch
             assert list(found.scores)[:3] == list(wanted.scores)[:3] and found.rows == 2000
         else:
@@ -88,7 +96,9 @@ def test_other_accumulators_and_rows(client):
 
 def test_samples_repeat_and_keep_rare_classes(client):
     with client.engine.open("SELECT id, id % 5000 = 0 AS y FROM range(0, 50000, 1, 2);", Progress()) as table:
-        first, again, other = (table.draw(["id", "y"], "y", {True: 1.0, False: 0.02}, seed) for seed in (0, 0, 1))
+        first, again, other = (
+            table.draw(["id", "y"], "y", {True: 1.0, False: 0.02}, seed) for seed in (0, 0, 1)
+        )
     assert first == again != other
     assert sum(first["y"].to_pylist()) == 10 and 900 < first.num_rows < 1120
 

@@ -16,13 +16,19 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 import servers
 
 ROWS, COLUMNS = 1_000_000, 20
-VALUES = {"levels": "CAST(floor(random() * 9 + random() * y) AS int)", "numbers": "random() + random() * y / 4"}
+VALUES = {
+    "levels": "CAST(floor(random() * 9 + random() * y) AS int)",
+    "numbers": "random() + random() * y / 4",
+}
 
 
 def create(connection, name, value, rows):
     listed = ", ".join(f"{value} AS x{place}" for place in range(COLUMNS))
     connection.execute("SELECT setseed(0)")
-    connection.execute(f"CREATE TABLE {name} AS SELECT {listed}, y FROM (SELECT n % 2 AS y FROM generate_series(1, {rows}) n) t")
+    connection.execute(
+        f"CREATE TABLE {name} AS SELECT {listed}, y "
+        f"FROM (SELECT n % 2 AS y FROM generate_series(1, {rows}) n) t"
+    )
     connection.execute(f"VACUUM ANALYZE {name}")
 
 
@@ -43,7 +49,11 @@ def loaded(connection, table, score):
 
 
 def run():
-    with servers.postgres() as url, psycopg.connect(url, autocommit=True) as connection, fsql.Client(url) as client:
+    with (
+        servers.postgres() as url,
+        psycopg.connect(url, autocommit=True) as connection,
+        fsql.Client(url) as client,
+    ):
         for name, value in VALUES.items():
             create(connection, name, value, ROWS)
         for job, table, method, score, close in [
@@ -54,7 +64,9 @@ def run():
             ours, result = timed(lambda: client.rank(table, "y", method))  # noqa: B023
             theirs, answer = timed(lambda: loaded(connection, table, score), warm=False)  # noqa: B023
             agree = np.allclose([result.scores[f"x{place}"] for place in range(COLUMNS)], answer, close, 0)
-            yield Comparison(f"{job}, 1M rows x {COLUMNS}", "Postgres", ours, "pandas and scikit-learn", theirs, 2, agree)
+            yield Comparison(
+                f"{job}, 1M rows x {COLUMNS}", "Postgres", ours, "pandas and scikit-learn", theirs, 2, agree
+            )
         for times in (1, 4):
             source = f"SELECT numbers.* FROM numbers, generate_series(1, {times})"
             _, peak = alone(f"import fsql; fsql.Client({url!r}).rank({source!r}, 'y', 'mi')")

@@ -19,7 +19,10 @@ ROWS, COLUMNS = 2_000_000, 50
 def run():
     names = [f"x{place}" for place in range(COLUMNS)]
     with servers.spark(memory=3072) as spark:
-        values = (f"CAST(rand({seed}00) * 9 + rand({seed}50) * (id % 2) AS INT) AS {name}" for seed, name in enumerate(names))
+        values = (
+            f"CAST(rand({seed}00) * 9 + rand({seed}50) * (id % 2) AS INT) AS {name}"
+            for seed, name in enumerate(names)
+        )
         rows = spark.range(0, ROWS, 1, 2).selectExpr(*values, "CAST(id % 2 AS INT) AS y").cache()
         rows.count()
         ours, result = timed(lambda: fsql.Client(spark).rank(rows, "y", "chi2"), budget=10)

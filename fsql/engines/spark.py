@@ -31,7 +31,7 @@ class SparkEngine(Engine):
     def __init__(self, session: SparkSession) -> None:
         if not isinstance(session, SparkSession):
             raise FsqlError(
-                f"A {type(session).__module__}.{type(session).__name__} will not do. Give a classic SparkSession, "
+                f"This {type(session).__name__} will not do. Give a classic SparkSession, "
                 "not one of Spark Connect; a DataFrame goes to rank or select."
             )
         self.session = session
@@ -72,7 +72,7 @@ class SparkEngine(Engine):
     def append(self, name: str, rows: pa.Table, replacing: Mapping[str, Sequence[Any]] | None = None) -> None:
         """A run is one file, so it is all or nothing. `replacing` must list just the partitions in `rows`.
 
-        Spark's own tables cannot delete rows, so those columns partition the table, and each is swapped whole.
+        Spark's own tables cannot delete rows, so those columns partition the table.
         """
         with _translated_errors():
             schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)

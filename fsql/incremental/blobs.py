@@ -81,7 +81,7 @@ def encode(snapshot: Snapshot) -> bytes:
 
 
 def decode(body: memoryview, widths: Sequence[int]) -> Snapshot:
-    """A summary whose header is sound and whose rows have one of these widths. Its cells still need `check`."""
+    """A summary with a sound header, and rows of one of these widths. Its cells still need `check`."""
     if len(body) < _HEADER.size:
         raise Damaged("it is cut short")
     *fields, packed, count, length = _HEADER.unpack_from(body)

@@ -30,7 +30,7 @@ KINDS = {
 class Load:
     """An accumulator of each kind of summary, for each feature and each value of `by`.
 
-    Values are first put in a form that means the same on any day: an enum as its text, a time in microseconds.
+    Values first get a form that means the same on any day: an enum as its text, a time in microseconds.
     """
 
     features: Sequence[str]

@@ -61,10 +61,10 @@ class Partitions:
         by: str | None = None,
         **options: Any,
     ) -> builtins.list[str]:
-        """Summarise a source as the one `partition`, or as one for each value of the column `by`; return their names.
+        """Summarise a source as the one `partition`, or one for each value of `by`; return their names.
 
         Each takes the place of any stored partition of its name, all in one write. It takes `features`,
-        `exclude`, `weight` and the options of the file reader. Without a target, only `variance` and `drift` work.
+        `exclude`, `weight` and the file options. Without a target, only `variance` and `drift` work.
         """
         if (partition is None) == (by is None):
             raise FsqlError(
@@ -89,7 +89,7 @@ class Partitions:
             kept = self._shelf.opened(part, stored[part])
             if (kept.target, kept.weight) != (task.target, task.weight):
                 raise FsqlError(
-                    f"{self._shelf.name!r} holds summaries with target={kept.target!r} and weight={kept.weight!r}. "
+                    f"{self._shelf.name!r} was loaded with target={kept.target!r} and weight={kept.weight!r}. "
                     "Give the same, or use another table."
                 )
         self._shelf.write(load, names)
@@ -159,7 +159,7 @@ class Partitions:
         table = StoredTable(self._shelf, self._opened(stored, parts), self._progress)
         if found.supervised and table.target is None:
             raise FsqlError(
-                f"{found.name} needs a target, and {table.name!r} was loaded without one. Use variance or drift."
+                f"{found.name} needs a target, and {table.name!r} was loaded without one. Use variance."
             )
         return self._answer(table, table.target, found, options, choosing, {"partitions": parts})
 

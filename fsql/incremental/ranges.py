@@ -19,7 +19,7 @@ def spelt(value: Any) -> str:
     if isinstance(value, datetime):
         moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
         return str(moment.date() if moment.time() == time() else moment)
-    if isinstance(value, float | Decimal) and abs(value) < 2**63 and value == int(value):
+    if isinstance(value, float | Decimal) and abs(float(value)) < 2**63 and value == int(value):
         return str(int(value))
     return str(value)
 

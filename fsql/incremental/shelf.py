@@ -1,4 +1,4 @@
-"""The table that holds summaries: a row for each partition, kind and feature, and a manifest for each partition."""
+"""The table of summaries: for each partition, a manifest and a row for each kind and feature."""
 
 import json
 from collections import defaultdict
@@ -71,7 +71,7 @@ class Shelf:
         columns = self.engine.describe(self.name)
         if columns is not None and not set(SCHEMA.names) <= set(columns):
             raise FsqlError(
-                f"Table {self.name!r} does not hold fsql's summaries, and is left as it is. Choose another name."
+                f"Table {self.name!r} holds no fsql summaries, and is left as it is. Choose another name."
             )
         return columns is not None
 
@@ -111,7 +111,8 @@ class Shelf:
             blob = blobs.sealed(blobs.encode(snapshot), (part, kind, feature))
             if len(snapshot.cells) > blobs.MOST_CELLS or len(blob) > blobs.MOST_BYTES:
                 raise FsqlError(
-                    f"Column {feature!r} has over {blobs.MOST_CELLS:,} values in one partition. Leave it out with exclude=."
+                    f"Column {feature!r} has over {blobs.MOST_CELLS:,} values in one partition. "
+                    "Leave it out with exclude=."
                 )
             stored[part][kind, feature], counts[part, kind] = blob, snapshot.header["rows"]
             if snapshot.header["width"] == lay.COUNT_WIDTH and np.any(snapshot.cells[:, lay.X] != MISSING):

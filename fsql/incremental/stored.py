@@ -26,7 +26,7 @@ _WORTH_THREADS = 1 << 16
 
 
 class StoredTable(Table):
-    """A column that a partition lacks is NULL there. One whose type changed is NULL everywhere, and in `clashes`."""
+    """A column that a partition lacks is NULL there. One in `clashes`, whose type changed, is all NULL."""
 
     def __init__(self, shelf: Shelf, manifests: Mapping[str, Manifest], progress: Progress) -> None:
         self._shelf, self._manifests, self._progress = shelf, manifests, progress
@@ -133,7 +133,7 @@ class StoredTable(Table):
 
 
 class DriftTable(StoredTable):
-    """Every row of two ranges, with or without a label. The target, `side`, says whether a row is in the later one."""
+    """Every row of two ranges, labelled or not. The target, `side`, marks those of the later one."""
 
     def __init__(
         self, shelf: Shelf, manifests: Mapping[str, Manifest], progress: Progress, later: Sequence[str]

@@ -131,7 +131,7 @@ class PostgresEngine(Engine):
                 self._link.execute(f"CREATE VIEW {view} AS {select}", binary=True)
 
     def _replace_view(self, view: _Relation, select: str) -> None:
-        """Postgres replaces a view only by one with more columns. Otherwise it is made anew, with its grants."""
+        """Postgres can only add columns to a view. Otherwise it is made anew, with its grants."""
         with suppress(psycopg.errors.InvalidTableDefinition, psycopg.errors.InvalidObjectDefinition):
             with self._link.cursor().connection.transaction():
                 self._link.execute(f"CREATE OR REPLACE VIEW {view} AS {select}", binary=True)
@@ -158,7 +158,7 @@ class PostgresEngine(Engine):
         )
 
     def _find(self, name: str) -> _Relation:
-        """What a name means: as it is spelt, or in lower case as unquoted SQL would take it, or taken whole."""
+        """What a name means: as it is spelt, or in lower case as in unquoted SQL, or taken whole."""
         spelt = sources.table_of(name)
         lowered = [] if '"' in name else [sources.table_of(name.lower())]
         for node in (spelt, *lowered, exp.table_(name, quoted=True)):

@@ -77,7 +77,7 @@ class Link:
         )
 
     def batches(self, query: str, types: Sequence[pa.DataType], in_order: bool) -> Generator[list[pa.Array]]:
-        """A query's result in flat memory. COPY streams as a cursor does, and unlike one it allows parallel plans."""
+        """A query's result in flat memory. COPY streams like a cursor, but allows parallel plans."""
         with self._lock, self._connection.transaction(force_rollback=True):
             self.execute("SET LOCAL standard_conforming_strings = on")
             if in_order:

@@ -49,5 +49,5 @@ class PostgresTable(SqlTable):
             yield from self._link.batches(text, types, in_order)
         except psycopg.errors.NumericValueOutOfRange:
             raise OutOfRange(
-                f"{self.name} holds a number too large or too small for a double. Filter it out, or use exclude=."
+                f"{self.name} holds a number too large or too small for a double. Filter it out."
             ) from None

@@ -23,10 +23,10 @@ from fsql_udfs.kinds import kind_of
 
 
 def _axis(table: SqlTable, coding: Coding, position: int) -> tuple[Column, Callable[[pa.Array], Ints]]:
-    """What to group a column by, and the codes of the groups. Categories are coded here, as keys are hashes."""
+    """What to group by, and the codes of the groups. Categories are coded here, as their keys are hashes."""
     column, rule = table.stored[coding.names[position]], coding.rules[position]
-    if column.continuous:
-        cuts = values_at(column, rule.keys[rule.keys != MISSING][1:])
+    cuts = values_at(column, rule.keys[rule.keys != MISSING][1:]) if column.continuous else None
+    if cuts is not None:
         places = Column(words.bucket(column.value, cuts), choices=pa.array(np.arange(len(cuts) + 1)))
         return places, lambda groups: groups.fill_null(rule.size - 1).to_numpy()
 

@@ -16,7 +16,7 @@ from fsql_udfs.kinds import Kind, kind_of
 class Column:
     """An expression, and the Arrow type that its values stand for.
 
-    With `choices`, the expression gives places among those: the labels of an enum, or one value for each bucket.
+    With `choices`, the expression gives places among those: an enum's labels, or a value for each bucket.
     """
 
     value: Node
@@ -68,7 +68,7 @@ class Column:
         return sql(":x = :value", x=self.value, value=self.store(pa.array([value], self.arrow))[0].as_py())
 
     def bucketed(self, firsts: Array) -> Self:
-        """The column with each value rounded down to one of the ascending `firsts`, given as they are stored."""
+        """The column with each value rounded down to one of the ascending `firsts`, as stored."""
         return replace(
             self, value=words.bucket(self.value, firsts[1:]), choices=self.restore(pa.array(firsts))
         )

@@ -23,6 +23,7 @@ from fsql_udfs.summaries import values_of
 _SLACK = 4  # a bucket may hold this many times its fair share
 _EVEN_CUTS = 120  # evenly spaced, for binnings that go by value; most counts of bins divide it
 _LARGEST = np.iinfo(np.int64).max
+_IN_ORDER = 3.9e18  # the keys of larger integers keep only some of their bits
 _TILES = """
 SELECT MIN(v), MAX(v) FROM (
   SELECT v, FLOOR((SUM(n) OVER (ORDER BY v ROWS UNBOUNDED PRECEDING) - n) / :share) AS tile
@@ -62,7 +63,7 @@ def weight_of(weight: Node | None) -> Node:
 
 
 def balanced(values: Array, weights: Floats, buckets: int) -> Array:
-    """The first values of about `buckets` runs of equal weight. A value that fills one by itself gets its own."""
+    """The first values of about `buckets` runs of equal weight. A heavy value gets its own."""
     share = _share(weights, np.ones(len(weights), bool), buckets)
     held = np.minimum(weights, share)
     opens = np.diff((np.cumsum(held) - held) // share, prepend=-1) > 0
@@ -120,8 +121,8 @@ def finer(
     return np.unique(np.concatenate([firsts, low, high, _after(high)]))
 
 
-def values_at(column: Column, keys: Ints) -> Array:
-    """For each key, the least value of a continuous column whose key is not below it, as stored."""
+def values_at(column: Column, keys: Ints) -> Array | None:
+    """For each key, the least stored value whose key is not below it; None if the keys cannot tell."""
     if column.storage == DOUBLE:
         return values_of(keys)
     low, high = np.full(len(keys), -_LARGEST - 1), np.full(len(keys), _LARGEST)
@@ -132,7 +133,7 @@ def values_at(column: Column, keys: Ints) -> Array:
             np.where(enough, low, np.minimum(middle, _LARGEST - 1) + 1),
             np.where(enough, middle, high),
         )
-    return high
+    return high if np.all(np.abs(high.astype(float)) < _IN_ORDER) else None
 
 
 def _share(weights: Floats, capped: Bools, buckets: int) -> float:

@@ -92,7 +92,7 @@ def _sides(table: SqlTable, columns: Sequence[Column]) -> list[_Side]:
 
 
 def _measures(sides: Sequence[_Side], weight: Node | None, groups: Sequence[Column] | None) -> list[Measure]:
-    """The weight; each side's sum and sum of squares; their product; and with `groups`, each side's origin."""
+    """The weight; each side's sum and sum of squares; their product; and with `groups`, the origins."""
     x, *others = (side.value for side in sides)
     values = [x, *(sql("CASE WHEN :x IS NOT NULL THEN :y END", x=x, y=y) for y in others)]
     origins = [

@@ -77,7 +77,7 @@ def _weight(table: SqlTable, scan: Scan) -> Node | None:
 
 
 def _exact(table: SqlTable, scan: Scan, rows: int) -> None:
-    """Where nearly every row would be a cell of its own, grouping saves nothing, and the rows are streamed."""
+    """Where nearly every row would be a cell of its own, grouping saves nothing: the rows are streamed."""
     names = _continuous(table, scan) if rows > _FEW_VALUES else []
     seen = cuts.look(table, names, None, _FEW_VALUES / rows)
     many = {name for name, some in seen.items() if some.expected > _FEW_VALUES}
@@ -115,11 +115,12 @@ def _bounded(table: SqlTable, scan: Scan, rows: int) -> None:
 def _bucketed_label(table: SqlTable, name: str, weight: str | None, buckets: int) -> Column:
     """The label in buckets that nest in its own levels, so that those come out as they would without."""
     column, summary = table.stored[name], table.summarise(Scan([name], None, weight))
-    if len(summary.x_keys) <= 2 * buckets:
+    values = cuts.values_at(column, summary.x_keys)
+    if values is None or len(values) <= 2 * buckets:
         return column
-    weights = sums(summary.x, summary.weights, len(summary.x_keys))
-    balanced = cuts.balanced(cuts.values_at(column, summary.x_keys), weights, buckets)
-    return column.bucketed(np.union1d(balanced, cuts.values_at(column, levels_of(summary)[0].keys)))
+    balanced = cuts.balanced(values, sums(summary.x, summary.weights, len(values)), buckets)
+    levels = values[np.isin(summary.x_keys, levels_of(summary)[0].keys)]
+    return column.bucketed(np.union1d(balanced, levels))
 
 
 def _add_counts(
@@ -131,7 +132,7 @@ def _add_counts(
     buckets: int,
     large: bool = True,
 ) -> None:
-    """Count the features at `positions`, those in `firsts` by bucket; and again where a bucket was too full."""
+    """Count the features at `positions`, those in `firsts` by bucket; again if one was too full."""
     by, weight = [table.stored[name] for name in scan.by], _weight(table, scan)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         names = [scan.features[position] for position in positions]

@@ -12,7 +12,6 @@ from fsql.engines.sql.words import Node
 from fsql_udfs.errors import FsqlError
 
 
-
 def check(engine: str, source: Any, read_options: Mapping[str, Any]) -> None:
     """Refuse files and tables in memory, which only DuckDB reads."""
     if read_options:

@@ -140,7 +140,7 @@ class SqlTable(Table):
             yield key, self.only(*map(Column.holds, columns, key))
 
     def pilot(self, columns: Sequence[Column], weight: Node, rate: float) -> list[pa.Array]:
-        """A share of the distinct rows of some columns, as stored and whatever their order; then their weights."""
+        """A share of the distinct rows of some columns, whatever their order; then their weights."""
         values = [column.value for column in columns]
         drawn = self.only(sql(":draw < :rate", draw=words.chance(values, 0), rate=rate))
         query = drawn.select(*values, weight).group_by(*map(str, range(1, len(columns) + 1)), copy=False)

@@ -101,7 +101,7 @@ def source() -> Node:
 
 
 def stored(name: str) -> Node:
-    """A column of the source as an integer, a double that is never NaN, or text that compares by its bytes."""
+    """A column of the source as an integer, a double that is never NaN, or text compared by its bytes."""
     return exp.Anonymous(this="fsql_stored", expressions=[exp.Literal.string(name)])
 
 
@@ -148,21 +148,23 @@ def _bucket(dialect: str, value: Node, listed: Node, doubles: Node) -> Node:
         return exp.Anonymous(this="WIDTH_BUCKET", expressions=[value, sql(array, cuts=f"{{{listed.name}}}")])
     if not listed.name:
         return sql("CASE WHEN :value IS NOT NULL THEN 0 END", value=value)
-    exponent = "e0" if doubles.this else ""
-    cuts = exp.Array(
-        expressions=[
-            literal(float(cut))
-            if "inf" in cut
-            else exp.Literal(this=cut + exponent * ("e" not in cut), is_string=False)
-            for cut in listed.name.split(",")
-        ]
-    )
+    spelt = [_number(cut, dialect) if doubles.this else cut for cut in listed.name.split(",")]
+    cuts = exp.Array(expressions=[exp.Var(this=", ".join(spelt))])  # one node, so that it prints on one line
     if dialect == "duckdb":  # a binary search
-        steps = [1 << bit for bit in reversed(range(len(cuts.expressions).bit_length()))]
+        steps = [1 << bit for bit in reversed(range(len(spelt).bit_length()))]
         step = sql(_HALVING, cuts=cuts, value=value)
-        search = exp.Anonymous(this="LIST_REDUCE", expressions=[exp.convert(steps), step.expressions[0], exp.convert(0)])
+        search = exp.Anonymous(
+            this="LIST_REDUCE", expressions=[exp.convert(steps), step.expressions[0], exp.convert(0)]
+        )
         return sql("CASE WHEN :value IS NOT NULL THEN :search END", value=value, search=search)
     if dialect == "bigquery":
         return exp.Anonymous(this="RANGE_BUCKET", expressions=[value, cuts])
     below = "CASE WHEN :value IS NOT NULL THEN ARRAY_SIZE(FILTER(:cuts, fsql_cut -> fsql_cut <= :value)) END"
     return sql(below, value=value, cuts=cuts)
+
+
+def _number(double: str, dialect: str) -> str:
+    """With an exponent, so that it is not read as a decimal."""
+    if "inf" in double:
+        return str(literal(float(double)).sql(dialect))
+    return double if "e" in double else f"{double}e0"
