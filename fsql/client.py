@@ -20,6 +20,7 @@ from fsql.request import Request
 from fsql.result import Result, gather
 from fsql.run import Origin
 from fsql_udfs.errors import FsqlError
+from fsql_udfs.layouts import BAD_WEIGHT, PROBLEMS
 
 if TYPE_CHECKING:
     from fsql.incremental import Partitions
@@ -176,11 +177,16 @@ class Client:
             name: value for name, value in options.items() if name in READ_OPTIONS and value is not None
         }
         rest = {name: value for name, value in options.items() if name not in READ_OPTIONS}
-        with self.engine.open(source, self._progress, **reading) as table:
-            yield (
-                Request.of(method, table, target, rest, self._progress),
-                Origin(self.engine, source, reading),
-            )
+        try:
+            with self.engine.open(source, self._progress, **reading) as table:
+                request = Request.of(method, table, target, rest, self._progress)
+                yield request, Origin(self.engine, source, reading)
+        except FsqlError as error:
+            if PROBLEMS[BAD_WEIGHT] not in str(error):
+                raise
+            raise FsqlError(
+                f"Column {options['weight']!r}: {PROBLEMS[BAD_WEIGHT]}"
+            ) from None  # kernels know no names
 
 
 def _engine_for(database: Any) -> Engine:

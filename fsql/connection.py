@@ -1,8 +1,9 @@
 """Adding the fs_ functions to DuckDB."""
 
+import secrets
 import threading
+import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -10,10 +11,11 @@ import duckdb
 
 import fsql_macros
 from fsql.engines.duck_native import open_native
-from fsql.in_query import macros
-from fsql.in_query.functions import Runs
+from fsql.in_query import functions, macros
 from fsql_udfs import prepare, udf_route
+from fsql_udfs.lifetimes import immortal
 
+_FUNCTIONS = udf_route.FUNCTIONS | prepare.FUNCTIONS | functions.FUNCTIONS
 _REGISTERING = threading.RLock()
 
 
@@ -25,7 +27,7 @@ def connect(*args: Any, **kwargs: Any) -> duckdb.DuckDBPyConnection:
 
 
 def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
-    """Add the fs_ functions to a connection or cursor. It stores nothing in the database, and is safe to repeat."""
+    """Add the fs_ functions to a connection or cursor. It is safe to repeat, and stores nothing."""
     with _REGISTERING:
         known = "SELECT DISTINCT function_name FROM duckdb_functions() WHERE database_name = 'system'"
         return _complete(connection, {name for (name,) in connection.sql(known).fetchall()})
@@ -33,26 +35,33 @@ def register(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection
 
 def _complete(connection: duckdb.DuckDBPyConnection, present: set[str]) -> duckdb.DuckDBPyConnection:
     """Add the functions that the database lacks, and the macros, which each connection holds for itself."""
-    volatile = Runs().functions()
-    for name, (function, returns) in (udf_route.FUNCTIONS | prepare.FUNCTIONS | volatile).items():
-        if name not in present:
-            with suppress(duckdb.Error):  # a rolled-back transaction took the function, but not its name
-                _create(connection, name, function, returns, name in volatile)
-                continue
-            connection.remove_function(name)
-            _create(connection, name, function, returns, name in volatile)
-    connection.execute(_macros("fs_scan" in present)).fetchall()
+    for name in _FUNCTIONS.keys() - present:
+        try:
+            _create(connection, name)
+        except (
+            duckdb.NotImplementedException
+        ):  # a rollback took the function, but the connection kept its name
+            with connection.cursor() as cursor:
+                _create(cursor, name)
+    identity = secrets.token_hex(8)
+    weakref.finalize(connection, functions.forget, identity)
+    naming = f"CREATE TEMP MACRO IF NOT EXISTS fs_connection() AS '{identity}';"
+    connection.execute(naming + _macros("fs_scan" in present)).fetchall()
     return connection
 
 
-def _create(connection: Any, name: str, function: Callable[..., Any], returns: str, volatile: bool) -> None:
-    def untyped(*columns: Any) -> Any:
-        return function(*columns)
-
-    untyped.__annotations__.clear()  # or DuckDB would take them for SQL types
+def _create(connection: Any, name: str) -> None:
+    function, returns, volatile = _untyped(name), _FUNCTIONS[name][1], name in functions.FUNCTIONS
     connection.create_function(
-        name, untyped, None, returns, type="arrow", null_handling="special", side_effects=volatile
+        name, function, None, returns, type="arrow", null_handling="special", side_effects=volatile
     )
+
+
+@cache
+def _untyped(name: str) -> Callable[..., Any]:
+    """A function that takes any SQL types. It never goes, since its database may outlive its connection."""
+    function = _FUNCTIONS[name][0]
+    return immortal(lambda *columns: function(*columns))
 
 
 @cache

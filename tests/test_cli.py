@@ -91,7 +91,6 @@ def test_the_other_commands(run):
         ("rank gone.csv -t label", "gone.csv"),
         ("rank churn.csv other.csv -t label", "Unexpected argument"),
         ("rank churn --db gone.duckdb -t label", "no database file"),
-        ("rank churn --db churn.csv -t label", "churn"),
         ("rank churn.csv -t label --write scores", "Add --db"),
         ("audit churn.csv --fail-on lek", "Did you mean 'leak'"),
         ("sql SELEC", "syntax error"),

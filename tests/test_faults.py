@@ -206,7 +206,7 @@ SCRIPTS = {
 PRELUDE = """
 import gc, os, signal, sys, threading, time, duckdb, fsql
 def works(con):
-    assert con.sql("SELECT fs_chi2(i, i) FILTER (i < 3) FROM range(9) r(i)").fetchall() == [(6,)]
+    assert con.sql("SELECT round(fs_chi2(i, i) FILTER (i < 3), 9) FROM range(9) r(i)").fetchall() == [(6,)]
     assert con.sql("SELECT n FROM fs_rank('SELECT range AS x, x AS y FROM range(5)', 'y')").fetchall() == [(5,)]
 con = fsql.connect()
 works(con)

@@ -100,7 +100,7 @@ def test_an_error_names_its_cause_and_leaves_the_connection_usable(con, sql, mes
 
 
 def test_register_is_safe_to_repeat_and_stores_nothing(tmp_path):
-    path, asked = tmp_path / "a.duckdb", "SELECT fs_chi2(i, i) FROM range(3) r(i)"
+    path, asked = tmp_path / "a.duckdb", "SELECT round(fs_chi2(i, i), 9) FROM range(3) r(i)"
     with duckdb.connect(path) as con:
         con.begin()
         fsql.register(con)

@@ -10,6 +10,7 @@ from fsql import __version__, display
 from fsql.audit import FLAGS
 from fsql.cli import options
 from fsql.cli.options import OPEN_ENDED, gathered, open_client, show
+from fsql.incremental.commands import commands as partition_commands
 from fsql.methods import registry
 from fsql.result import Result, Segments
 from fsql.run import plain
@@ -123,6 +124,7 @@ def interactions(source: str, db: str | None, style: str, target: str, **given: 
 @options.source
 @options.method
 @options.segments
+@options.keeping
 @click.option("--dialect", help="postgres, snowflake, bigquery, or another that sqlglot knows.")
 def explain(source: str, db: str | None, **given: Any) -> None:
     """Print the SQL that a method would run."""
@@ -189,3 +191,6 @@ def demo() -> None:
     from fsql.cli.demo import run
 
     run()
+
+
+fsql.add_command(partition_commands(open_client))

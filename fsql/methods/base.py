@@ -79,6 +79,7 @@ class Method:
     reads: Reads
     presets: tuple[Any, ...] = ()
     supervised: bool = True
+    extras: Mapping[str, str] = field(default_factory=dict)  # the SQL type of each `FeatureScore.extra`
     direction: Direction = "high"  # which scores are strong, for `threshold=`
 
     def load(self) -> Callable[..., Outcome]:

@@ -52,25 +52,23 @@ MOST_BINS = 10_000
 
 (
     OK,
-    NO_MEMORY,
+    FAILED,
     BAD_WEIGHT,
     WEIGHT_TYPE,
     BAD_BINS,
     MIXED_BINS,
     NESTED_LABEL,
-    NOT_LOADED,
     BAD_PLAN,
     INTERRUPTED,
     MIXED_LISTS,
-) = range(11)
+) = range(10)
 PROBLEMS = {
-    NO_MEMORY: "fsql ran out of memory. Score fewer columns or groups at a time.",
+    FAILED: "fsql ran out of memory, or was interrupted while compiling. Score fewer groups at a time.",
     BAD_WEIGHT: "Some row has a negative or infinite weight. Weights are frequencies: filter it out.",
     WEIGHT_TYPE: "The weight must be a number. Cast it first.",
     BAD_BINS: f"bins must be a whole number from 2 to {MOST_BINS:,}, or NULL for the default.",
     MIXED_BINS: "bins must be the same in every row of a group. The weight is the fourth argument.",
     NESTED_LABEL: "The label has a nested type (list, struct or map). Use one of its fields.",
-    NOT_LOADED: "fsql's kernels were not compiled: it was interrupted, or Numba failed. Run the query again.",
     BAD_PLAN: "fs_scan is internal to fsql. Use fs_rank, with constant arguments.",
     INTERRUPTED: "fsql was interrupted.",
     MIXED_LISTS: "fs_laplacian needs lists of one length: an entry for each column, NULL if it is missing.",

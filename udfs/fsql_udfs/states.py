@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Iterator
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,25 +12,16 @@ from fsql_udfs.arrays import Array, Ints
 from fsql_udfs.arrow_columns import Columns
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kernels import driver
-from fsql_udfs.kernels.memory import compiled
 from fsql_udfs.kernels.state import STATE as STATE
-from fsql_udfs.kernels.work import OUT
+from fsql_udfs.kernels.work import OUT, ROWS
 from fsql_udfs.layouts import Family
 from fsql_udfs.summaries import Summaries
 
 _EXPORT_WORDS = 1 << 22
-_MODULES = dict(zip(Family, ("counts", "moments", "moments", "lists"), strict=True))
 
 
-def entry_of(family: Family) -> int:
-    """The address of a family's kernel, which is compiled when first asked for."""
-    module = import_module(f"fsql_udfs.kernels.{_MODULES[family]}")
-    return int(compiled(module.serve).address)
-
-
-def _drive(operation: int, argument: Array, family: Family | None = None) -> None:
-    entry = 0 if family is None else entry_of(family)
-    if problem := compiled(driver.serve).ctypes(operation, argument.ctypes.data, entry):
+def _check(problem: int) -> None:
+    if problem:
         raise FsqlError(lay.PROBLEMS[problem])
 
 
@@ -45,14 +35,11 @@ def addresses_of(states: Array) -> Ints:
     return states.ctypes.data + STATE.itemsize * np.arange(states.size)
 
 
-def _rows(**fields: int) -> Array:
-    return np.array([tuple(fields.get(name, 0) for name in driver.ROWS.names or ())], driver.ROWS)
-
-
 def feed(family: Family, count: int, **fields: int) -> None:
-    """Add `count` rows to summaries; `driver.ROWS` describes the fields."""
-    if count:
-        _drive(driver.FEED, _rows(family=family, count=count, **fields), family)
+    """Add `count` rows to summaries; `ROWS` describes the fields."""
+    fields |= {"family": family, "count": count}
+    rows = np.array([tuple(fields.get(name, 0) for name in ROWS.names or ())], ROWS)
+    _check(driver.feed(rows.ctypes.data) if count else lay.OK)
 
 
 def keys_of(column: pa.Array | pa.ChunkedArray) -> Ints:
@@ -60,28 +47,19 @@ def keys_of(column: pa.Array | pa.ChunkedArray) -> Ints:
     keys, start = np.empty(len(column), np.int64), 0
     for array in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
         described = Columns([array])
-        _drive(
-            driver.KEYS,
-            _rows(count=len(array), features=described.address(), states=keys[start:].ctypes.data),
-        )
+        driver.write_keys(described.address(), len(array), keys[start:].ctypes.data)
         start += len(array)
     return keys
 
 
-def _many(states: Ints, others: Array | None = None) -> Array:
-    return np.array(
-        [(len(states), states.ctypes.data, 0 if others is None else others.ctypes.data, 0, 0, 0)], driver.MANY
-    )
-
-
 def merge(family: Family, targets: Ints, sources: Ints) -> None:
     """Add each source to its target. The sources stay as they are."""
-    _drive(driver.MERGE_ALL, _many(targets, sources), family)
+    _check(driver.merge(int(family), len(targets), targets.ctypes.data, sources.ctypes.data))
 
 
 def release(states: Ints) -> None:
     """Free summaries, and leave them empty."""
-    _drive(driver.RELEASE_ALL, _many(states))
+    driver.release_all(len(states), states.ctypes.data)
 
 
 def export(
@@ -90,15 +68,15 @@ def export(
     """The summaries as arrays, in batches of about `enough` words. They stay as they are."""
     while len(states):
         headers, ends = np.empty(len(states), STATE), np.zeros((len(states) + 1, 3), np.int64)
-        out, many = np.zeros(1, OUT), _many(states, headers)
-        out["final"] = final
-        many[["out", "ends", "enough"]] = out.ctypes.data, ends[1:].ctypes.data, enough
+        out = np.zeros(1, OUT)
+        out[["final", "enough"]] = final, enough
         try:
-            _drive(driver.EXPORT_ALL, many, family)
+            done = driver.export(
+                int(family), len(states), *(a.ctypes.data for a in (states, headers, ends[1:], out))
+            )
         finally:
-            _, cells, cells_size, x_keys, x_size, y_keys, y_size = out[0].tolist()
+            *_, cells, cells_size, x_keys, x_size, y_keys, y_size = out[0].tolist()
             arrays = [_taken(cells, cells_size), _taken(x_keys, x_size), _taken(y_keys, y_size)]
-        done = int(many["count"][0])
         width = lay.COUNT_WIDTH if family == Family.COUNTS else lay.PAIR_WIDTH
         starts = ends[: done + 1].T.copy()
         yield Summaries(
@@ -129,5 +107,5 @@ def _taken(address: int, size: int) -> Ints:
     if not address:
         return np.empty(0, np.int64)
     memory = _Memory(address, 8 * size)
-    weakref.finalize(memory, compiled(driver.serve).ctypes, driver.FREE, address, 0).atexit = False
+    weakref.finalize(memory, driver.free_words, address).atexit = False
     return np.asarray(memory).view(np.int64)

@@ -2,9 +2,25 @@
 
 from fsql.methods.base import Method, Reads
 
+_ERROR, _COEFFICIENT = {"std_error": "DOUBLE"}, {"coefficient": "DOUBLE"}
+_EXTRAS = {
+    **dict.fromkeys(
+        ["univariate_logistic", "univariate_forest", "forest_mdi", "forest_mda", "permutation"], _ERROR
+    ),
+    **dict.fromkeys(["linear", "lasso", "ridge", "elastic_net"], _COEFFICIENT),
+    "boruta": {"decision": "VARCHAR", "z_score": "DOUBLE"},
+}
+
 
 def _method(name: str, module: str, summary: str, reads: Reads = "rows") -> Method:
-    return Method(name, "model-based", summary, f"fsql.methods.models.{module}:{name}", reads)
+    return Method(
+        name,
+        "model-based",
+        summary,
+        f"fsql.methods.models.{module}:{name}",
+        reads,
+        extras=_EXTRAS.get(name, {}),
+    )
 
 
 METHODS = (

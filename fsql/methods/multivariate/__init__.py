@@ -3,6 +3,7 @@
 from fsql.methods.base import Method
 
 _FAMILY = "several columns at a time"
+_GREEDY = {"relevance": "DOUBLE", "step": "BIGINT"}
 
 METHODS = (
     Method(
@@ -11,6 +12,7 @@ METHODS = (
         "Adds the column of most relevance and least redundancy with those chosen",
         f"{__name__}.greedy:mrmr",
         "counts",
+        extras=_GREEDY,
     ),
     Method(
         "jmi",
@@ -18,6 +20,7 @@ METHODS = (
         "Adds the column that tells most about the label when paired with each one chosen",
         f"{__name__}.greedy:jmi",
         "counts",
+        extras=_GREEDY,
     ),
     Method(
         "cmim",
@@ -25,6 +28,7 @@ METHODS = (
         "Adds the column that tells most beyond any one column chosen",
         f"{__name__}.greedy:cmim",
         "counts",
+        extras=_GREEDY,
     ),
     Method(
         "fcbf",

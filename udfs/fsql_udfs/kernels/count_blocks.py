@@ -20,8 +20,9 @@ from fsql_udfs.kernels.memory import (
     uint8s,
     uint16s,
 )
+from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import AHEAD, cell_of, expect_row, expect_slot, reserve, state_at
-from fsql_udfs.kernels.work import state_of
+from fsql_udfs.kernels.work import WORK, state_of
 from fsql_udfs.layouts import WEIGHT, X, Y
 
 _FEW_CLASSES, _MOST_TICKS = 4, 48  # their product is what a cell may take past its guard
@@ -173,28 +174,42 @@ def _hash(state: Record, x: Record, y: Record, weights: Pointer) -> None:
             float64s(cell_of(state, key_at(x, i), key_at(y, i), WIDTH))[WEIGHT] += weights[i]
 
 
-@inner
+@separate(WORK)
+def _update_rounded(work: Record) -> None:
+    state, x, y, weights = state_at(work.state), block_at(work.x), block_at(work.y), float64s(work.weights)
+    if work.weighted or index_at(y_index_of(state.grid)).cells > _FEW_CLASSES:
+        _pour(state, x, y, weights)
+    else:
+        _tick(state, x, y, weights)
+
+
+@separate(WORK)
+def _update_groups(work: Record) -> None:
+    x, y, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
+    for i in range(x.rows):
+        if i + AHEAD < x.rows:
+            prefetch(state_of(work, i + AHEAD).cells)
+        if weights[i] > 0:
+            state = state_of(work, i)
+            if state.grid:
+                add(state, key_at(x, i), key_at(y, i), weights[i])
+            else:
+                add_exactly(state, key_at(x, i), key_at(y, i), weights[i])
+            adapt(state)
+
+
+@separate(WORK)
 def update(work: Record) -> None:
+    """Add one block of one feature."""
     x, y, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
     if not work.state:
-        for i in range(x.rows):
-            if i + AHEAD < x.rows:
-                prefetch(state_of(work, i + AHEAD).cells)
-            if weights[i] > 0:
-                state = state_of(work, i)
-                if state.grid:
-                    add(state, key_at(x, i), key_at(y, i), weights[i])
-                else:
-                    add_exactly(state, key_at(x, i), key_at(y, i), weights[i])
-                adapt(state)
+        _update_groups(work)
         return
     state = state_at(work.state)
     if 0 < x.levels * y.levels <= min(_TALLY, x.rows // 2):
         _tally(state, x, y, work)
-    elif state.grid and not work.weighted and index_at(y_index_of(state.grid)).cells <= _FEW_CLASSES:
-        _tick(state, x, y, weights)
     elif state.grid:
-        _pour(state, x, y, weights)
+        _update_rounded(work)
     elif state.listed:
         _list(state, x, y, weights)
     else:

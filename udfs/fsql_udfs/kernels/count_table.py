@@ -14,7 +14,8 @@ from fsql_udfs.kernels.memory import (
     int64s,
 )
 from fsql_udfs.kernels.rounding import totals
-from fsql_udfs.kernels.state import cell_of, empty, is_full, reserve
+from fsql_udfs.kernels.separate import separate
+from fsql_udfs.kernels.state import STATE, cell_of, empty, is_full, reserve
 from fsql_udfs.layouts import WEIGHT, X, Y
 
 _MOST_PAIRS = 3 << 19  # in a grid
@@ -69,7 +70,7 @@ def _add_cells(state: Record, cells: Cells, x_keys: Ints, y_keys: Ints) -> None:
         add_exactly(state, x_keys[x[i]], y_keys[y[i]], weights[i])
 
 
-@inner
+@separate(STATE)
 def _round(state: Record) -> None:
     """Round the continuous axes, and put the cells on a grid if one is worth its memory."""
     if state.x_kind == lay.CATEGORY and not state.grid and few_labels(state):

@@ -1,8 +1,7 @@
 """Count summaries: the weight of each pair of feature value and label value."""
 
-from fsql_udfs import layouts as lay
-from fsql_udfs.kernels.count_blocks import update
-from fsql_udfs.kernels.count_cells import WIDTH, collapse, gather, round_cells
+from fsql_udfs.arrays import Ints
+from fsql_udfs.kernels.count_cells import WIDTH, Cells, collapse, gather, round_cells
 from fsql_udfs.kernels.count_table import adapt, add
 from fsql_udfs.kernels.grid import grid_at, ticks_of, weights_of, x_index_of, y_index_of
 from fsql_udfs.kernels.index import firsts_of, index_at
@@ -14,13 +13,15 @@ from fsql_udfs.kernels.memory import (
     inner,
     int64s,
 )
-from fsql_udfs.kernels.state import AHEAD, empty, expect_slot, state_at
-from fsql_udfs.kernels.work import MERGE, UPDATE, append, out_at, work_at
+from fsql_udfs.kernels.separate import separate
+from fsql_udfs.kernels.state import AHEAD, STATE, empty, expect_slot
+from fsql_udfs.kernels.work import OUT, append
 from fsql_udfs.layouts import WEIGHT, X, Y
 
 
-@inner
-def _merge(target: Record, source: Record) -> None:
+@separate(STATE, STATE)
+def merge(target: Record, source: Record) -> None:
+    """Add the cells of one summary to another."""
     grid = source.grid
     if not target.grid and not target.count and (source.capacity or grid):
         empty(target)
@@ -47,28 +48,26 @@ def _merge(target: Record, source: Record) -> None:
 
 
 @inner
-def _export(state: Record, out: Record) -> None:
-    cells, x_keys, y_keys = gather(state)
-    if out.final and state.rounded:
-        (x, y, weights), x_axis, y_axis, _ = round_cells(state, cells, x_keys, y_keys, True)
-        x_keys, y_keys = x_axis[0], y_axis[0]
-    else:
-        x, y, weights = collapse(cells, len(x_keys), len(y_keys))
+def _append_cells(out: Record, cells: Cells, x_keys: Ints, y_keys: Ints) -> None:
+    x, y, weights = cells
     address, x_first, y_first = append(out, x_keys, y_keys, WIDTH * len(x))
     for i in range(len(x)):
         int64s(address)[WIDTH * i + X], int64s(address)[WIDTH * i + Y] = x_first + x[i], y_first + y[i]
         float64s(address)[WIDTH * i + WEIGHT] = weights[i]
 
 
-def serve(operation: int, first: int, second: int) -> int:
-    """The C entry point: update with some work, merge `second` into `first`, or export."""
-    try:
-        if operation == UPDATE:
-            update(work_at(first))
-        elif operation == MERGE:
-            _merge(state_at(first), state_at(second))
-        else:
-            _export(state_at(first), out_at(second))
-    except Exception:
-        return lay.NO_MEMORY
-    return lay.OK
+@separate(STATE, OUT)
+def _export_rounded(state: Record, out: Record) -> None:
+    cells, x_keys, y_keys = gather(state)
+    cells, x_axis, y_axis, _ = round_cells(state, cells, x_keys, y_keys, True)
+    _append_cells(out, cells, x_axis[0], y_axis[0])
+
+
+@separate(STATE, OUT)
+def export(state: Record, out: Record) -> None:
+    """Append a summary's sorted cells."""
+    if out.final and state.rounded:
+        _export_rounded(state, out)
+    else:
+        cells, x_keys, y_keys = gather(state)
+        _append_cells(out, collapse(cells, len(x_keys), len(y_keys)), x_keys, y_keys)

@@ -1,8 +1,9 @@
-"""The one way into the kernels: feed columns to summaries, or merge, export or free many of them."""
+"""The way into the kernels: feed columns to summaries, or merge, export or free many of them."""
 
 import numpy as np
 
 from fsql_udfs import layouts as lay
+from fsql_udfs.kernels import count_blocks, counts, lists, moments
 from fsql_udfs.kernels.columns import (
     BLOCK_ROWS,
     COLUMN,
@@ -18,42 +19,20 @@ from fsql_udfs.kernels.memory import (
     WORD,
     Pointer,
     Record,
-    call,
     copy,
     float64s,
     free,
     inlined,
     inner,
     int64s,
-    record,
     resized,
 )
 from fsql_udfs.kernels.read_keys import read_keys
 from fsql_udfs.kernels.read_numbers import read_numbers
+from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import STATE_BYTES, merge_headers, note_label, note_labels, release, state_at
-from fsql_udfs.kernels.work import EXPORT, MERGE, UPDATE, WORK, out_at, state_of, work_at
+from fsql_udfs.kernels.work import WORK, out_at, rows_at, state_of, work_at
 
-FEED, MERGE_ALL, EXPORT_ALL, RELEASE_ALL, FREE, KEYS = range(6)
-
-ROWS, rows_at = record(
-    family=np.int64,
-    count=np.int64,
-    features=np.int64,  # that many columns, one after the other
-    feature_count=np.int64,
-    label=np.int64,  # a column, or 0: each feature is then its own label
-    weight=np.int64,  # a column, or 0
-    bins=np.int64,  # a column, or 0
-    state=np.int64,  # the first feature's summary, with the others behind it; or 0, and
-    states=np.int64,  # such an address for each row
-)
-MANY, many_at = record(
-    count=np.int64,
-    states=np.int64,  # addresses
-    others=np.int64,  # for a merge, the addresses of the sources; for an export, where to put the headers
-    out=np.int64,
-    ends=np.int64,  # for an export, the three sizes of `out` after each summary
-    enough=np.int64,  # the words after which an export stops, leaving in `count` how far it came
-)
 _COLUMN_BYTES, _WORK_BYTES = COLUMN.itemsize, WORK.itemsize
 _COUNTS, _CLASSES, _PAIRS, _LISTS = map(int, lay.Family)
 _LABELLED, _UNLABELLED, _WEIGHTS = 0, 1, 8  # words of what is known about a block's rows
@@ -150,7 +129,7 @@ def _take_note(work: Record, feature: Record, label: Record, known: Pointer) -> 
 
 
 @inner
-def _feed(rows: Record, family: int, room: int, stride: int) -> int:
+def _feed(rows: Record, room: int, stride: int) -> int:
     """Read the label and the weights once, then take the features one by one, each while it is in cache."""
     size = min(rows.count, BLOCK_ROWS)
     work, feature_block = work_at(room), room + _WORK_BYTES
@@ -193,17 +172,21 @@ def _feed(rows: Record, family: int, room: int, stride: int) -> int:
             _take_note(
                 work, column_at(feature), column_at(rows.label if rows.label else feature), int64s(known)
             )
-            problem = call(family, UPDATE, room, 0)
-            if problem:
-                return problem
+            if rows.family == _COUNTS:
+                count_blocks.update(work)
+            elif paired:
+                moments.update_pairs(work)
+            else:
+                moments.update_classes(work)
     return lay.OK
 
 
-@inner
-def _feed_checked(address: int, family: int) -> int:
+@separate(int)
+def feed(address: int) -> int:
+    """Add the `ROWS` at an address to their summaries. Returns 0, or a problem."""
     rows = rows_at(address)
     if rows.family == _LISTS:
-        return int(call(family, UPDATE, address, 0))
+        return lists.update(rows)
     if rows.label and column_at(rows.label).kind == lay.NESTED:
         return lay.NESTED_LABEL
     if rows.weight and column_at(rows.weight).kind not in (lay.NUMBER, lay.BOOLEAN):
@@ -211,63 +194,71 @@ def _feed_checked(address: int, family: int) -> int:
     size = min(rows.count, BLOCK_ROWS)
     stride = block_size(size) + WORD * (_WEIGHTS + size)
     room = resized(0, _WORK_BYTES + block_size(size) + stride * -(-rows.count // BLOCK_ROWS))
-    problem = _feed(rows, family, room, stride)
+    problem = _feed(rows, room, stride)
     free(room)
     return problem
 
 
-@inner
-def _write_keys(rows: Record) -> None:
-    """Put the key of each row of the one feature at `rows.states`."""
+@separate(int, int, int)
+def write_keys(column: int, count: int, keys: int) -> None:
+    """Write the key of each of a column's rows."""
     room = resized(0, block_size(BLOCK_ROWS))
     place_block(room, BLOCK_ROWS)
     block = block_at(room)
-    for start in range(0, rows.count, BLOCK_ROWS):
-        aim(block, rows.features, start, min(BLOCK_ROWS, rows.count - start))
+    for start in range(0, count, BLOCK_ROWS):
+        aim(block, column, start, min(BLOCK_ROWS, count - start))
         read_keys(block)
         for i in range(block.rows):
-            int64s(rows.states)[start + i] = key_at(block, i)
+            int64s(keys)[start + i] = key_at(block, i)
     free(room)
 
 
-@inner
-def _for_each(operation: int, many: Record, family: int) -> int:
-    problem = lay.OK
-    for i in range(many.count):
-        address = int64s(many.states)[i]
-        if operation == RELEASE_ALL:
-            release(address)
-        elif operation == MERGE_ALL:
-            source = int64s(many.others)[i]
-            problem = merge_headers(state_at(address), state_at(source))
-            if not problem and (state_at(source).count or state_at(source).grid):
-                problem = call(family, MERGE, address, source)
-        else:
-            out = out_at(many.out)
-            copy(many.others + i * STATE_BYTES, address, STATE_BYTES)
-            if state_at(address).count or state_at(address).grid:
-                problem = call(family, EXPORT, address, many.out)
-            ends = int64s(many.ends + 3 * WORD * i)
-            ends[0], ends[1], ends[2] = out.cells_size, out.x_size, out.y_size
-            if out.cells_size >= many.enough:
-                many.count = i + 1
-                break
+@separate(int, int, int, int)
+def merge(family: int, count: int, targets: int, sources: int) -> int:
+    """Merge summaries into others; both are arrays of addresses. Returns 0, or a problem."""
+    for i in range(count):
+        target, source = state_at(int64s(targets)[i]), state_at(int64s(sources)[i])
+        problem = merge_headers(target, source)
         if problem:
-            break
-    return problem
-
-
-def serve(operation: int, argument: int, family: int) -> int:
-    """The C entry point. `family` is the address of a family's own; the result is 0, or a problem."""
-    try:
-        if operation == FEED:
-            return _feed_checked(argument, family)
-        if operation == FREE:
-            free(argument)
-        elif operation == KEYS:
-            _write_keys(rows_at(argument))
-        else:
-            return _for_each(operation, many_at(argument), family)
-    except Exception:
-        return lay.NO_MEMORY
+            return problem
+        if family == _COUNTS and (source.count or source.grid):
+            counts.merge(target, source)
+        elif family == _LISTS and source.count:
+            lists.merge(target, source)
+        elif source.count:
+            moments.merge(target, source)
     return lay.OK
+
+
+@separate(int, int, int, int, int, int)
+def export(family: int, count: int, states: int, headers: int, ends: int, address: int) -> int:
+    """Append summaries to the `OUT` at an address until it has enough, and return how many.
+
+    Each one's header goes to `headers`, and the three sizes of the `OUT` after it to `ends`.
+    """
+    out = out_at(address)
+    for i in range(count):
+        state = state_at(int64s(states)[i])
+        copy(headers + i * STATE_BYTES, int64s(states)[i], STATE_BYTES)
+        if family == _COUNTS and (state.count or state.grid):
+            counts.export(state, out)
+        elif state.count:
+            moments.export(state, out)
+        sizes = int64s(ends + 3 * WORD * i)
+        sizes[0], sizes[1], sizes[2] = out.cells_size, out.x_size, out.y_size
+        if out.cells_size >= out.enough:
+            return i + 1
+    return count
+
+
+@separate(int, int)
+def release_all(count: int, states: int) -> None:
+    """Free the summaries at an array of addresses, and leave them empty."""
+    for i in range(count):
+        release(int64s(states)[i])
+
+
+@separate(int)
+def free_words(address: int) -> None:
+    """Free one of the arrays of an `OUT`."""
+    free(address)

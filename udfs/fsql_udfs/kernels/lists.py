@@ -8,12 +8,12 @@ import numpy as np
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.kernels.columns import column_at, present
-from fsql_udfs.kernels.driver import rows_at
 from fsql_udfs.kernels.keys import key_of, mixed
-from fsql_udfs.kernels.memory import WORD, Record, copy, float64s, inlined, inner, int64s
+from fsql_udfs.kernels.memory import WORD, Record, copy, float64s, inlined, int64s
+from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.sorting import rank
-from fsql_udfs.kernels.state import cell_of, reserve, state_at
-from fsql_udfs.kernels.work import UPDATE
+from fsql_udfs.kernels.state import STATE, cell_of, reserve, state_at
+from fsql_udfs.kernels.work import ROWS
 from fsql_udfs.layouts import COUNT_WIDTH, MOST_LISTS, WEIGHT, X
 
 
@@ -22,11 +22,9 @@ def _wanted(state: Record, key: int) -> bool:
     return bool(not state.limit or key <= state.limit)
 
 
-@inner
+@separate(STATE)
 def _thin(state: Record) -> None:
-    """Once twice as many lists are held as are wanted, drop those of greater hash."""
-    if state.count < 2 * MOST_LISTS:
-        return
+    """Keep only the lists of least hash."""
     size, places = state.width * WORD, np.empty(state.count, np.int64)
     for row in range(state.count):
         places[row] = int64s(state.cells + row * size)[X]
@@ -39,8 +37,8 @@ def _thin(state: Record) -> None:
     reserve(state, 2 * MOST_LISTS)
 
 
-@inner
-def _update(rows: Record) -> int:
+@separate(ROWS)
+def update(rows: Record) -> int:
     """The feature holds the start and length of each list, and the label holds their doubles."""
     lists, entries = column_at(rows.features), column_at(rows.label)
     for row in range(rows.count):
@@ -60,12 +58,14 @@ def _update(rows: Record) -> int:
                 cell[COUNT_WIDTH + i] = (
                     float64s(entries.data)[start + i] if present(entries, start + i) else np.nan
                 )
-            _thin(state)
+            if state.count >= 2 * MOST_LISTS:
+                _thin(state)
     return lay.OK
 
 
-@inner
-def _merge(target: Record, source: Record) -> None:
+@separate(STATE, STATE)
+def merge(target: Record, source: Record) -> None:
+    """Add the lists of one sample to another."""
     for address in range(
         source.cells, source.cells + source.count * source.width * WORD, source.width * WORD
     ):
@@ -73,15 +73,5 @@ def _merge(target: Record, source: Record) -> None:
             cell = cell_of(target, int64s(address)[X], 0, source.width)
             float64s(cell)[WEIGHT] += float64s(address)[WEIGHT]
             copy(cell + COUNT_WIDTH * WORD, address + COUNT_WIDTH * WORD, (source.width - COUNT_WIDTH) * WORD)
-            _thin(target)
-
-
-def serve(operation: int, first: int, second: int) -> int:
-    """The C entry point: update with some rows, or merge `second` into `first`."""
-    try:
-        if operation == UPDATE:
-            return _update(rows_at(first))
-        _merge(state_at(first), state_at(second))
-    except Exception:
-        return lay.NO_MEMORY
-    return lay.OK
+            if target.count >= 2 * MOST_LISTS:
+                _thin(target)

@@ -1,6 +1,5 @@
 """Pointers, records and the C heap, for kernels."""
 
-import threading
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -10,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
-from fsql_udfs.jit import Function, can_cache
+from fsql_udfs.jit import Function
 
 Pointer = Any  # indexed like an array, without bounds
 Record = Any  # fields as attributes, changed in place
@@ -82,16 +81,15 @@ def shifted(context: Any, value: Any, bits: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def call(context: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
-    """Call the C function at an address, with three words."""
+def call(context: Any, function: Any, argument: Any) -> Any:
+    """Call the C function at an address, with one word."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        return builder.call(
-            builder.inttoptr(arguments[0], ir.FunctionType(word, [word] * 3).as_pointer()), arguments[1:]
-        )
+        form = ir.FunctionType(ir.VoidType(), [ir.IntType(64)])
+        builder.call(builder.inttoptr(arguments[0], form.as_pointer()), arguments[1:])
+        return context.get_dummy_value()
 
-    return types.int64(*[types.int64] * 4), lower
+    return types.void(types.int64, types.int64), lower
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -160,19 +158,3 @@ def cloned(source: int, size: int) -> int:
     target = resized(0, size)
     copy(target, source, size)
     return target
-
-
-_COMPILING = threading.RLock()
-_COMPILED: dict[Callable[..., Any], Any] = {}
-
-
-def compiled(function: Callable[..., Any]) -> Any:
-    """A kernel as a C function of words, with `address` and `ctypes`. Compiled once, and kept on disk."""
-    if function not in _COMPILED:
-        signature = types.int64(*[types.int64] * function.__code__.co_argcount)
-        with _COMPILING:
-            if function not in _COMPILED:
-                _COMPILED[function] = numba.cfunc(signature, cache=can_cache(function), error_model="numpy")(
-                    function
-                )
-    return _COMPILED[function]

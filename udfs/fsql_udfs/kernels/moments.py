@@ -25,9 +25,10 @@ from fsql_udfs.kernels.memory import (
     uint8s,
 )
 from fsql_udfs.kernels.rounding import partition, totals
+from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.sorting import rank
-from fsql_udfs.kernels.state import cell_of, empty, is_full, state_at
-from fsql_udfs.kernels.work import MERGE, UPDATE, append, out_at, state_of, work_at
+from fsql_udfs.kernels.state import STATE, cell_of, empty, is_full, state_at
+from fsql_udfs.kernels.work import OUT, WORK, append, state_of
 from fsql_udfs.layouts import (
     CLASS_WIDTH,
     MEAN,
@@ -140,8 +141,9 @@ def _remainder(block: Record, row: int) -> float:
     return float(float64s(block.low)[row]) if block.wide else 0.0
 
 
-@inner
-def _update_pairs(work: Record) -> None:
+@separate(WORK)
+def update_pairs(work: Record) -> None:
+    """Add one block of a feature and a numeric label."""
     x_block, y_block = block_at(work.x), block_at(work.y)
     x, y, weights, rows = (
         float64s(x_block.values),
@@ -222,7 +224,7 @@ def _by_label(state: Record, rounding: bool, final: bool) -> tuple[Ints, Ints, I
     return rows, keys, levels, shift
 
 
-@inner
+@separate(STATE)
 def _round(state: Record) -> None:
     if state.y_kind == lay.CATEGORY:
         state.limit = 1 << 62
@@ -240,8 +242,9 @@ def _round(state: Record) -> None:
     state.rounded, state.limit = 1, max(lay.EXACT_CELLS, 2 * state.count)
 
 
-@inner
-def _update_classes(work: Record) -> None:
+@separate(WORK)
+def update_classes(work: Record) -> None:
+    """Add one block of a feature, by the values of its label."""
     block, label, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
     if work.state and label.levels and not block.wide:
         _update_coded(state_at(work.state), block, label, weights)
@@ -259,8 +262,9 @@ def _update_classes(work: Record) -> None:
                 _round(state)
 
 
-@inner
-def _merge(target: Record, source: Record) -> None:
+@separate(STATE, STATE)
+def merge(target: Record, source: Record) -> None:
+    """Add the rows of one summary to another."""
     for i in range(source.count):
         address = source.cells + WORD * source.width * i
         row = float64s(address)
@@ -273,8 +277,8 @@ def _merge(target: Record, source: Record) -> None:
         _round(target)
 
 
-@inner
-def _export(state: Record, out: Record) -> None:
+@separate(STATE, OUT)
+def export(state: Record, out: Record) -> None:
     """Every row is `PAIR_WIDTH` words long here, so that both kinds can stand in one array."""
     rows, keys, _, _ = _by_label(state, out.final != 0 and state.rounded != 0, True)
     address, _, first = append(out, keys[:0], keys, len(keys) * PAIR_WIDTH)
@@ -283,19 +287,3 @@ def _export(state: Record, out: Record) -> None:
         words[i * PAIR_WIDTH + X], words[i * PAIR_WIDTH + Y] = 0, first + i
         for word in range(WEIGHT, PAIR_WIDTH):
             words[i * PAIR_WIDTH + word] = rows[i * width + word] if word < width else 0
-
-
-def serve(operation: int, first: int, second: int) -> int:
-    """The C entry point: update with some work, merge `second` into `first`, or export."""
-    try:
-        if operation == UPDATE and work_at(first).width == PAIR_WIDTH:
-            _update_pairs(work_at(first))
-        elif operation == UPDATE:
-            _update_classes(work_at(first))
-        elif operation == MERGE:
-            _merge(state_at(first), state_at(second))
-        else:
-            _export(state_at(first), out_at(second))
-    except Exception:
-        return lay.NO_MEMORY
-    return lay.OK

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fsql_udfs import layouts as lay
-from fsql_udfs.kernels.columns import MOST_CODES, bit, blank, column_at, present, text_at
+from fsql_udfs.kernels.columns import BLOCK, MOST_CODES, bit, blank, column_at, present, text_at
 from fsql_udfs.kernels.keys import MISSING, MIXER, WIDE, key_of, text_key_of, wide_key_of
 from fsql_udfs.kernels.memory import (
     Pointer,
@@ -19,6 +19,7 @@ from fsql_udfs.kernels.memory import (
     uint8s,
 )
 from fsql_udfs.kernels.read_numbers import read_numbers
+from fsql_udfs.kernels.separate import separate
 
 _CODE_SLOTS = 2048
 
@@ -72,7 +73,7 @@ def _code_repeats(block: Record, words: Pointer, width: int, masked: bool) -> bo
     return True
 
 
-@inlined
+@inner
 def _text_key(block: Record, row: int) -> int:
     if not present(column_at(block.column), block.start + row):
         return MISSING
@@ -80,7 +81,17 @@ def _text_key(block: Record, row: int) -> int:
     return text_key_of(address, size)
 
 
-@inner
+@separate(BLOCK)
+def _code_narrow_integers(block: Record) -> int:
+    column, start = column_at(block.column), block.start
+    if column.layout == lay.INT16:
+        return _code_range(block, int16s(column.data + 2 * start))
+    if column.layout == lay.INT8:
+        return _code_range(block, int8s(column.data + start))
+    return _code_range(block, uint8s(column.data + start))
+
+
+@inlined
 def _code_integers(block: Record) -> bool:
     column, start = column_at(block.column), block.start
     layout, data = column.layout, column.data
@@ -88,14 +99,10 @@ def _code_integers(block: Record) -> bool:
         return _code_range(block, int32s(data + 4 * start))
     if layout == lay.INT64:
         return _code_range(block, int64s(data + 8 * start))
-    if layout == lay.INT16:
-        return _code_range(block, int16s(data + 2 * start))
-    if layout == lay.INT8:
-        return _code_range(block, int8s(data + start))
-    return layout == lay.UINT8 and _code_range(block, uint8s(data + start))
+    return _code_narrow_integers(block) != 0 if layout <= lay.INT16 else False
 
 
-@inner
+@separate(BLOCK)
 def read_keys(block: Record) -> None:
     """Fill `keys`: one for each code where the rows hold few values, or else one for each row."""
     column, rows, keys = column_at(block.column), block.rows, int64s(block.keys)

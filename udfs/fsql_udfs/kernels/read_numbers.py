@@ -3,7 +3,7 @@
 import numpy as np
 
 from fsql_udfs import layouts as lay
-from fsql_udfs.kernels.columns import bit, blank, column_at, present, text_at
+from fsql_udfs.kernels.columns import BLOCK, bit, blank, column_at, present, text_at
 from fsql_udfs.kernels.keys import WIDE
 from fsql_udfs.kernels.memory import (
     Pointer,
@@ -22,6 +22,7 @@ from fsql_udfs.kernels.memory import (
     uint16s,
     uint32s,
 )
+from fsql_udfs.kernels.separate import separate
 
 _MICROS_A_DAY = 86_400_000_000
 
@@ -81,7 +82,7 @@ def _convert_narrow(source: Pointer, out: Pointer, rows: int) -> bool:
     return bool(shifted(spread, 52) == 0)
 
 
-@inner
+@separate(BLOCK)
 def read_numbers(block: Record) -> None:
     """Fill `values`, and `low` if some integer is too wide for a double."""
     column, start, rows = column_at(block.column), block.start, block.rows

@@ -22,6 +22,7 @@ from fsql_udfs.kernels.memory import (
     shifted,
     uint8s,
 )
+from fsql_udfs.kernels.separate import separate
 from fsql_udfs.layouts import WEIGHT, X, Y
 
 # All zero is an empty summary. A row is `width` words: feature key, label key, weight, and any moments.
@@ -75,7 +76,7 @@ def expect_row(state: Record, slot: int) -> None:
         prefetch(state.cells + row * state.width * WORD)
 
 
-@inner
+@separate(STATE, int)
 def reserve(state: Record, needed: int) -> None:
     """Make room for `needed` rows."""
     if needed > _MOST_CELLS:
@@ -127,7 +128,7 @@ def is_full(state: Record) -> bool:
     return bool(state.count > (state.limit if state.limit else lay.EXACT_CELLS))
 
 
-@inner
+@inlined
 def empty(state: Record) -> None:
     """Drop the rows, and keep the header."""
     free(state.cells)

@@ -6,7 +6,18 @@ from fsql_udfs.arrays import Ints
 from fsql_udfs.kernels.memory import WORD, Record, inlined, inner, int64s, record, resized
 from fsql_udfs.kernels.state import state_at
 
-UPDATE, MERGE, EXPORT = range(3)
+# Some rows of some features, and the summaries that they go to.
+ROWS, rows_at = record(
+    family=np.int64,
+    count=np.int64,
+    features=np.int64,  # that many columns, one after the other
+    feature_count=np.int64,
+    label=np.int64,  # a column, or 0: each feature is then its own label
+    weight=np.int64,  # a column, or 0
+    bins=np.int64,  # a column, or 0
+    state=np.int64,  # the first feature's summary, with the others behind it; or 0, and
+    states=np.int64,  # such an address for each row
+)
 
 # One block of one feature. A row whose label is missing has the weight 0.
 WORK, work_at = record(
@@ -23,6 +34,7 @@ WORK, work_at = record(
 # Growing arrays of words, to which summaries are appended one after the other.
 OUT, out_at = record(
     final=np.int64,  # whether to round for scoring, or to keep all that a later merge needs
+    enough=np.int64,  # the words of cells after which to stop
     cells=np.int64,  # rows as in a summary, sorted, with places in `x_keys` and `y_keys` for keys
     cells_size=np.int64,
     x_keys=np.int64,

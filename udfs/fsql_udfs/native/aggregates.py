@@ -1,27 +1,24 @@
 """Registering the aggregates in a database."""
 
-import _thread
 import atexit
 import ctypes
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import Any
 from weakref import WeakValueDictionary
 
+import numba
 import numpy as np
 
 from fsql_udfs import layouts as lay
-from fsql_udfs import states
 from fsql_udfs.arrays import Array
-from fsql_udfs.kernels import driver
-from fsql_udfs.kernels.memory import compiled
+from fsql_udfs.jit import can_cache
 from fsql_udfs.layouts import Family
+from fsql_udfs.lifetimes import interrupts_kept
 from fsql_udfs.native import api, callbacks
 from fsql_udfs.native.answers import finish
 from fsql_udfs.scan import Scan
 from fsql_udfs.scores import AGGREGATES, TEST_FIELDS
 
-_FROM_KERNELS = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 # The places of label, bins and weight among the arguments, for each overload.
 _LABELLED = ((1, 0, 0), (1, 2, 0), (1, 2, 3))
 _UNLABELLED = ((0, 0, 0), (0, 0, 1), (0, 1, 2))
@@ -39,18 +36,14 @@ class Aggregates:
             callbacks.combine,
             callbacks.finalise,
         )
-        self._stages = [compiled(stage) for stage in stages]
-        self._destroy = compiled(callbacks.destroy)
-        self._python = _FROM_KERNELS(self._load), _FROM_KERNELS(self._finish)
-        self._families = np.zeros(len(Family), np.int64)
+        self._stages = [_c_function(stage) for stage in stages]
+        self._destroy = _c_function(callbacks.destroy)
+        self._finisher = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._finish)
         self._messages = (ctypes.c_char_p * (len(lay.PROBLEMS) + 1))(
             b"", *(text.encode() for _, text in sorted(lay.PROBLEMS.items()))
         )
-        load, answer = (ctypes.cast(function, api.Handle).value for function in self._python)
-        self._shared = np.array(
-            [(load, answer, False, 0, self._families.ctypes.data, ctypes.addressof(self._messages))],
-            callbacks.SHARED,
-        )
+        finisher = ctypes.cast(self._finisher, api.Handle).value
+        self._shared = np.array([(finisher, False, ctypes.addressof(self._messages))], callbacks.SHARED)
         self._calls: dict[tuple[int, ...], Array] = {}
         atexit.register(self._shared.__setitem__, "exiting", True)
 
@@ -100,22 +93,11 @@ class Aggregates:
         api.destroy("aggregate_function_set", group)
         return not failed
 
-    def _load(self, family: int, *unused: int) -> int:
-        with _interrupts_kept():
-            self._shared["driver"] = compiled(driver.serve).address
-            self._families[family] = states.entry_of(Family(family))
-        return 0
-
-    def _finish(self, request: int, *unused: int) -> int:
-        with _interrupts_kept():
+    def _finish(self, request: int) -> None:
+        with interrupts_kept():
             finish(request, self.waiting)
-        return 0
 
 
-@contextmanager
-def _interrupts_kept() -> Iterator[None]:
-    """Ctrl-C cannot pass through DuckDB's frames. The query fails, and the interrupt comes again after it."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        threading.Timer(0.01, _thread.interrupt_main).start()
+def _c_function(function: Callable[..., int]) -> Any:
+    signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
+    return numba.cfunc(signature, cache=can_cache(function), error_model="numpy")(function)

@@ -37,9 +37,3 @@ def call(name: str, *arguments: Any, returns: Any = Handle) -> Any:
 def destroy(kind: str, handle: int) -> None:
     """Call `duckdb_destroy_<kind>`."""
     call(f"destroy_{kind}", ctypes.byref(Handle(handle)), returns=VOID)
-
-
-def immortal(thing: Any) -> Any:
-    """Keep an object past the interpreter's shutdown, since DuckDB holds its address."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
-    return thing

@@ -1,15 +1,11 @@
-"""What DuckDB calls, on its own threads and without the GIL.
-
-These functions reach the kernels through addresses in `SHARED`, which Python fills in on first use.
-Opening a database therefore compiles no family of summaries, and a query only the one that it needs.
-"""
+"""What DuckDB calls, on its own threads and without the GIL."""
 
 import numpy as np
 from numba import types
 
 from fsql_udfs import layouts as lay
+from fsql_udfs.kernels import driver
 from fsql_udfs.kernels.columns import COLUMN, column_at
-from fsql_udfs.kernels.driver import FEED, MANY, MERGE_ALL, ROWS, many_at, rows_at
 from fsql_udfs.kernels.memory import (
     WORD,
     Record,
@@ -23,7 +19,9 @@ from fsql_udfs.kernels.memory import (
     stack,
     uint32s,
 )
+from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import STATE, STATE_BYTES, release
+from fsql_udfs.kernels.work import ROWS, rows_at
 from fsql_udfs.native.plans import COUNT, FAMILY, FEATURES, LABEL, RUN, WEIGHT
 from fsql_udfs.native.vectors import data_of, describe, linked, validity_of
 
@@ -36,11 +34,8 @@ _set_error = linked("aggregate_function_set_error", 2, types.void)
 _allocate = external("calloc", 2)
 
 SHARED, _shared_at = record(
-    load=np.int64,  # Python: fills in `driver` and one of `families`
     finish=np.int64,  # Python: writes the answers
     exiting=np.int64,  # set once Python may no longer be called
-    driver=np.int64,
-    families=np.int64,  # the address of an address for each family
     messages=np.int64,  # the address of an address for each problem
 )
 # One overload of an aggregate. Label, bins and weight are places among its arguments, or 0.
@@ -64,12 +59,7 @@ ANSWER, _answer_at = record(
 )
 
 _GROUP_BYTES = GROUP.itemsize
-_COLUMN_BYTES, _ROWS_BYTES, _MANY_BYTES, _ANSWER_BYTES = (
-    COLUMN.itemsize,
-    ROWS.itemsize,
-    MANY.itemsize,
-    ANSWER.itemsize,
-)
+_COLUMN_BYTES, _ROWS_BYTES, _ANSWER_BYTES = COLUMN.itemsize, ROWS.itemsize, ANSWER.itemsize
 
 
 @inlined
@@ -77,14 +67,6 @@ def _report(info: int, problem: int) -> int:
     if problem:
         _set_error(info, int64s(_shared_at(_call_at(_info_of(info)).shared).messages)[problem])
     return 0
-
-
-@inlined
-def _drive(shared: Record, operation: int, argument: int, family: int) -> int:
-    if not int64s(shared.families)[family] and not shared.exiting:
-        call(shared.load, family, 0, 0)
-    entry = int64s(shared.families)[family]
-    return call(shared.driver, operation, argument, entry) if entry else lay.NOT_LOADED
 
 
 @inlined
@@ -102,7 +84,7 @@ def _open_scan(scanned: Record, count: int, family: int, run: int) -> int:
         scanned.summaries = _allocate(count, STATE_BYTES)
         scanned.count, scanned.family, scanned.run = count if scanned.summaries else 0, family, run
     if not scanned.summaries:
-        return lay.NO_MEMORY
+        return lay.FAILED
     return lay.OK if (scanned.count, scanned.family, scanned.run) == (count, family, run) else lay.BAD_PLAN
 
 
@@ -142,8 +124,8 @@ def _plan_in(vector: int, scratch: int, fields: int) -> int:
     return address if fits else 0
 
 
-@inner
-def _feed_scan(shared: Record, chunk: int, groups: int, request: int, scratch: int) -> int:
+@separate(int, int, int, int)
+def _feed_scan(chunk: int, groups: int, request: int, scratch: int) -> int:
     rows, row = rows_at(request), _vector_of(chunk, 1)
     address = _plan_in(_vector_of(chunk, 0), scratch, describe(row, scratch))
     if not address:
@@ -152,7 +134,7 @@ def _feed_scan(shared: Record, chunk: int, groups: int, request: int, scratch: i
     count, group_count = plan[COUNT], 1 if rows.state else rows.count
     room = _allocate(_COLUMN_BYTES * (count + 2) + WORD * group_count, 1)
     if not room:
-        return lay.NO_MEMORY
+        return lay.FAILED
     rows.family, rows.features, rows.feature_count, rows.bins = (
         plan[FAMILY],
         room + 2 * _COLUMN_BYTES,
@@ -172,7 +154,7 @@ def _feed_scan(shared: Record, chunk: int, groups: int, request: int, scratch: i
         problem = max(problem, _open_scan(scanned, count, plan[FAMILY], plan[RUN]))
         int64s(rows.states)[i] = scanned.summaries
     rows.state = int64s(rows.states)[0] if rows.state else 0
-    problem = problem if problem else _drive(shared, FEED, request, rows.family)
+    problem = problem if problem else driver.feed(request)
     free(room)
     return problem
 
@@ -187,41 +169,54 @@ def initialise(info: int, group: int) -> int:
     return 0
 
 
-def update(info: int, chunk: int, groups: int) -> int:
-    spec, request = _call_at(_info_of(info)), stack(_ROWS_BYTES + 4 * _COLUMN_BYTES)
+@separate(CALL, int, int)
+def _update(spec: Record, chunk: int, groups: int) -> int:
+    request = stack(_ROWS_BYTES + 4 * _COLUMN_BYTES)
     rows, columns = rows_at(request), request + _ROWS_BYTES
     rows.count = _size_of(chunk)
     if not rows.count:
-        return 0
+        return lay.OK
     rows.state, rows.states = int64s(groups)[0] if _all_same(groups, rows.count) else 0, groups
     if spec.number == SCAN:
-        return _report(info, _feed_scan(_shared_at(spec.shared), chunk, groups, request, columns))
+        return _feed_scan(chunk, groups, request, columns)
     if spec.number == LAPLACIAN:
         _feed_lists(spec, chunk, rows, columns)
     else:
         _feed_one(spec, chunk, rows, columns)
-    return _report(info, _drive(_shared_at(spec.shared), FEED, request, spec.family))
+    return driver.feed(request)
 
 
-def combine(info: int, sources: int, targets: int, count: int) -> int:
-    spec, request = _call_at(_info_of(info)), stack(_MANY_BYTES + 2 * WORD)
-    shared, many, pair = _shared_at(spec.shared), many_at(request), request + _MANY_BYTES
+def update(info: int, chunk: int, groups: int) -> int:
+    try:
+        problem = _update(_call_at(_info_of(info)), chunk, groups)
+    except Exception:
+        problem = lay.FAILED
+    return _report(info, problem)
+
+
+@separate(CALL, int, int, int)
+def _combine(spec: Record, sources: int, targets: int, count: int) -> int:
     if spec.number != SCAN:
-        many.count, many.states, many.others = count, targets, sources
-        return _report(info, _drive(shared, MERGE_ALL, request, spec.family))
-    many.count, many.states, many.others = 1, pair, pair + WORD
+        return driver.merge(spec.family, count, targets, sources)
+    pair = stack(2 * WORD)
     for i in range(count):
-        source, target = (
-            scanned_at(int64s(sources)[i] + STATE_BYTES),
-            scanned_at(int64s(targets)[i] + STATE_BYTES),
-        )
+        source = scanned_at(int64s(sources)[i] + STATE_BYTES)
+        target = scanned_at(int64s(targets)[i] + STATE_BYTES)
         problem = _open_scan(target, source.count, source.family, source.run) if source.count else lay.OK
         for offset in range(0, source.count * STATE_BYTES, STATE_BYTES):
             int64s(pair)[0], int64s(pair)[1] = target.summaries + offset, source.summaries + offset
-            problem = problem if problem else _drive(shared, MERGE_ALL, request, source.family)
+            problem = problem if problem else driver.merge(source.family, 1, pair, pair + WORD)
         if problem:
-            return _report(info, problem)
-    return 0
+            return problem
+    return lay.OK
+
+
+def combine(info: int, sources: int, targets: int, count: int) -> int:
+    try:
+        problem = _combine(_call_at(_info_of(info)), sources, targets, count)
+    except Exception:
+        problem = lay.FAILED
+    return _report(info, problem)
 
 
 def finalise(info: int, groups: int, vector: int, count: int, offset: int) -> int:
@@ -231,7 +226,7 @@ def finalise(info: int, groups: int, vector: int, count: int, offset: int) -> in
     answer.info, answer.number, answer.groups, answer.vector = info, spec.number, groups, vector
     answer.count, answer.offset, answer.done = count, offset, False
     if not shared.exiting:
-        call(shared.finish, request, 0, 0)
+        call(shared.finish, request)
     return _report(info, lay.OK if answer.done else lay.INTERRUPTED)
 
 

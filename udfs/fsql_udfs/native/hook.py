@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import _duckdb
 import duckdb
 
+from fsql_udfs.lifetimes import immortal
 from fsql_udfs.native import api
 
 if TYPE_CHECKING:
@@ -94,5 +95,5 @@ def install() -> Hook | None:
                 from fsql_udfs.native.aggregates import Aggregates
             except AttributeError:
                 return None
-            setattr(_duckdb, _HOME, api.immortal(Hook(Aggregates())))
+            setattr(_duckdb, _HOME, immortal(Hook(Aggregates())))
         return installed()

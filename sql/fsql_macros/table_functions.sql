@@ -1,0 +1,42 @@
+-- The parts that fs_rank and the other table functions share. Each of those defines the CTEs fsql_rows (the
+-- source), fsql_run (the token of its run) and fsql_found (the answer).
+
+CREATE OR REPLACE TEMP MACRO fs_is_query(source) AS
+    regexp_matches(source, '(?is)^\s*(\(|(select|from|with|values)\s)');
+
+-- A local file that goes through fsql's own reader.
+CREATE OR REPLACE TEMP MACRO fs_is_text_file(source) AS
+    NOT fs_is_query(source) AND NOT contains(source, '://')
+    AND regexp_matches(source, '(?i)(\.(csv|tsv|jsonl|ndjson)(\.\w+)?|/.*\.(txt|data))$');
+
+-- A text file is only listed here, which holds it to this connection's limits on file access.
+CREATE OR REPLACE TEMP MACRO fs_source(source) AS TABLE FROM query(CASE
+    WHEN fs_is_query(source) THEN source
+    ELSE 'FROM ' || if(fs_is_text_file(source), 'glob', 'query_table')
+        || '(''' || replace(source, '''', '''''') || ''')'
+    END);
+
+-- Sends the rows to the run. The window of 'spool' keeps them in order.
+CREATE OR REPLACE TEMP MACRO fs_pump(route) AS TABLE FROM query(CASE route
+    WHEN 'native' THEN 'SELECT fs_scan((FROM fsql_run), fsql_row) FROM fsql_rows fsql_row'
+    WHEN 'stream' THEN 'SELECT max(fs_feed((FROM fsql_run), fsql_row)) FROM fsql_rows fsql_row'
+    WHEN 'spool' THEN 'SELECT max(fed) FROM (
+        SELECT fs_feed((FROM fsql_run), fsql_row, row_number() OVER ()) AS fed FROM fsql_rows fsql_row)'
+    WHEN 'file' THEN 'SELECT count(*) FROM fsql_rows'
+    END);
+
+CREATE OR REPLACE TEMP MACRO fs_quoted(names) AS list_transform(
+    CASE WHEN typeof(names) LIKE '%]' THEN TRY_CAST(names AS VARCHAR[]) ELSE [names::VARCHAR] END,
+    lambda name: '"' || replace(name, '"', '""') || '"');
+
+-- The query for the answer: the columns of `by`, in their own types unless they come from a text file,
+-- and then the columns `shown`.
+CREATE OR REPLACE TEMP MACRO fs_answer(source, segments, shown) AS concat(
+    'SELECT ',
+    list_aggregate(list_transform(fs_quoted(segments), lambda name, i: if(
+        fs_is_text_file(source),
+        'fsql_segment[' || i || ']',
+        'cast_to_type(fsql_segment[' || i || '], (SELECT ' || name || ' FROM fsql_rows))'
+    ) || ' AS ' || name || ', '), 'string_agg', ''),
+    shown,
+    ' FROM fsql_found');

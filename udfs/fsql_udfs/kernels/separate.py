@@ -1,0 +1,81 @@
+"""Kernels that are compiled by themselves, when first reached.
+
+Numba copies a function into each of its callers and optimises it again there, so compiling time grows
+with the depth of the calls. A separate function is called through an address instead. It is compiled
+once, and only if some query gets that far: a small table never compiles the rounding.
+"""
+
+import atexit
+import ctypes
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, cast
+
+import llvmlite.binding
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import ConcreteTemplate, infer_global
+from numba.extending import lower_builtin
+
+from fsql_udfs.jit import Function, jit
+from fsql_udfs.lifetimes import immortal, interrupts_kept
+
+_ADDRESS, _LOADER = 0, 1
+
+
+def separate(*parameters: Any) -> Callable[[Function], Function]:
+    """Declare a kernel whose parameters are `int` or record types, and which returns an int or nothing."""
+    given = [types.int64 if kind is int else numba.from_dtype(kind) for kind in parameters]
+
+    def declare(function: Function) -> Function:
+        signature = (types.void if function.__annotations__["return"] is None else types.int64)(*given)
+        symbol, slot = f"{function.__module__}.{function.__name__}", (ctypes.c_void_p * 2)()
+        dispatcher: Any = jit()(function)
+
+        def load() -> None:
+            dispatcher.compile(signature)
+            result = dispatcher.overloads[signature.args]
+            slot[_ADDRESS] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+        @wraps(function)
+        def from_python(*arguments: int) -> Any:
+            if not slot[_ADDRESS]:
+                load()
+            return dispatcher(*arguments)
+
+        loader = ctypes.CFUNCTYPE(None)(interrupts_kept()(load))
+        slot[_LOADER] = ctypes.cast(loader, ctypes.c_void_p)
+        atexit.register(slot.__setitem__, _LOADER, None)
+        immortal((slot, loader))
+        llvmlite.binding.add_symbol(symbol, ctypes.addressof(slot))  # so that cached code holds no address
+        template = type(symbol, (ConcreteTemplate,), {"key": from_python, "cases": [signature]})
+        infer_global(from_python, types.Function(template))
+        lower_builtin(from_python, *given)(lambda *state: _call_through(symbol, *state))
+        return cast(Function, from_python)
+
+    return declare
+
+
+def _call_through(symbol: str, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    word, calls = ir.IntType(64), context.call_conv
+    slot = builder.module.globals.get(symbol) or ir.GlobalVariable(
+        builder.module, ir.ArrayType(word, 2), symbol
+    )
+
+    def read(place: int) -> Any:
+        return builder.load(builder.gep(slot, [word(0), word(place)]))
+
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, read(_ADDRESS))):
+        loader = read(_LOADER)
+        with builder.if_then(cgutils.is_not_null(builder, loader)):
+            builder.call(builder.inttoptr(loader, ir.FunctionType(ir.VoidType(), []).as_pointer()), [])
+        with builder.if_then(cgutils.is_null(builder, read(_ADDRESS))):
+            calls.return_user_exc(builder, RuntimeError, ("fsql was interrupted while it compiled a kernel",))
+    form = calls.get_function_type(signature.return_type, signature.args)
+    callee = builder.inttoptr(read(_ADDRESS), form.as_pointer())
+    status, result = calls.call_function(builder, callee, signature.return_type, signature.args, arguments)
+    with cgutils.if_unlikely(builder, status.is_error):
+        calls.return_status_propagate(builder, status)
+    return result
