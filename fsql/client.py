@@ -210,6 +210,6 @@ def _engine_for(database: Any) -> Engine:
     if isinstance(database, duckdb.DuckDBPyConnection):
         return DuckEngine(database)
     raise FsqlError(
-        f"A {type(database).__name__} is not a database. Give a DuckDB connection or file, a postgresql:// URL, "
-        "a psycopg connection or a SparkSession. Tables and files go to rank and select."
+        f"A {type(database).__name__} is not a database. Give a DuckDB connection or file, "
+        "a postgresql:// URL, a psycopg connection or a SparkSession. Sources go to rank and select."
     )

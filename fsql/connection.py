@@ -20,7 +20,7 @@ _REGISTERING = threading.RLock()
 
 
 def connect(*args: Any, **kwargs: Any) -> duckdb.DuckDBPyConnection:
-    """`duckdb.connect`, with the fs_ functions. The aggregates are native ones unless the database was open."""
+    """`duckdb.connect`, with the fs_ functions. Aggregates are native unless the database was open."""
     connection, fresh = open_native(*args, **kwargs)
     with _REGISTERING:
         return _complete(connection, {"fs_scan"}) if fresh else register(connection)

@@ -94,7 +94,7 @@ def _discoveries(rows: Sequence[FeatureScore], rate: float) -> Bools:
 
 
 def _before_gap(importance: Floats, gap: float | bool) -> int:
-    """How many columns precede the first fall to under `gap` times the one before; for True, the largest fall."""
+    """The columns before the first fall to under `gap` times the last; for True, the largest fall."""
     if len(importance) < 2:
         return len(importance)
     if gap is True:

@@ -114,7 +114,7 @@ class Request:
         return self._selected(ranking.rank(outcome.scores, task.features), outcome, choosing=True)
 
     def validate(self, given: Mapping[str, Any], selected: Sequence[str] | None = None) -> dict[str, Any]:
-        """A held-out estimate of what this request keeps. What `given` leaves out follows the method's options."""
+        """A held-out estimate of what is kept. What `given` leaves out follows the method's options."""
         from fsql.learn.validation import validate
 
         if self.by:

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 
 def churn(rows=2000, seed=0):
-    """`plan`, `tenure` and `support_calls` drive the label, `monthly_fee` follows `plan`; the rest is noise."""
+    """`plan`, `tenure` and `support_calls` drive the label, and `monthly_fee` follows `plan`."""
     rng = np.random.default_rng(seed)
     plan = rng.integers(0, 3, rows)
     tenure = rng.integers(1, 120, rows)

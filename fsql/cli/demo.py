@@ -1,4 +1,4 @@
-"""A short tour, on the Wisconsin breast cancer data (Wolberg, Street and Mangasarian) that scikit-learn bundles."""
+"""A short tour, on scikit-learn's copy of Wolberg, Street and Mangasarian's breast cancer data."""
 
 import click
 import pyarrow as pa

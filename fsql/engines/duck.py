@@ -85,7 +85,7 @@ class DuckEngine(Engine):
             kinds = self._lookup(name)
             if not kinds:
                 return None
-            if kinds[0] == "VIEW":
+            if "VIEW" in kinds:
                 raise FsqlError(f"{name!r} is a view, and is left as it is. Choose another name.")
             relation = self._sql(f"FROM {_qualified(name)}")
             return dict(zip(relation.columns, map(kind_of_type, relation.types), strict=True))
@@ -162,24 +162,21 @@ class DuckEngine(Engine):
         raise unknown("table, view or file", name, known)
 
     def _lookup(self, name: str) -> list[str]:
-        """The types of whatever the name could mean, temporary objects first."""
-        *scope, table = (literal(part.lower()) for part in _parts(name))
-        catalog, schema = "lower(table_catalog)", "lower(table_schema)"
-        places = [
-            "in_search_path(table_catalog, table_schema)",
-            "("
-            + " OR ".join(
-                f"{schema} = {s} AND table_catalog = current_database() OR {catalog} = {s} AND {schema} = 'main'"
-                for s in scope
-            )
-            + ")",
-            f"[{catalog}, {schema}] = [{', '.join(scope)}]",
-        ]
-        sql = (
-            f"SELECT table_type FROM information_schema.tables WHERE lower(table_name) = {table} "
-            f"AND {places[min(len(scope), 2)]} ORDER BY table_catalog <> 'temp'"
+        """The types of whatever the name could mean."""
+        *scope, table = (part.lower() for part in _parts(name))
+        found = self._sql(
+            "SELECT table_type, lower(table_catalog), lower(table_schema), table_catalog = current_database(), "
+            "in_search_path(table_catalog, table_schema) "
+            f"FROM information_schema.tables WHERE lower(table_name) = {literal(table)}"
         )
-        return [kind for (kind,) in self._sql(sql).fetchall()]
+        return [
+            kind
+            for kind, catalog, schema, current, searched in found.fetchall()
+            if scope == [catalog, schema]
+            or (scope == [schema] and current)
+            or (scope == [catalog] and schema == "main")
+            or (not scope and searched)
+        ]
 
     def _relation(self, source: Any) -> duckdb.DuckDBPyRelation:
         if isinstance(source, duckdb.DuckDBPyRelation):
@@ -197,7 +194,7 @@ class DuckEngine(Engine):
             ) from error
 
     def _atomically(self, *statements: str) -> None:
-        """Run statements in the caller's open transaction, or else in our own, which yields to other writers."""
+        """Run statements in the caller's transaction, or in our own, which is retried after a conflict."""
         ask = "SELECT txid_current()"
         if self._sql(ask).fetchall() == self._sql(ask).fetchall():
             return self._run(";".join(statements))

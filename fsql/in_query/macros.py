@@ -9,9 +9,9 @@ from fsql.methods.registry import METHODS
 _COMMON = (
     "features exclude weight encoding delimiter quote header skip decimal date_format missing text options"
 )
-_OF_METHODS = """method by seed k fraction threshold fdr cumulative gap bins binning corrected alpha c max_rows
+_OF_METHODS = """method by seed k fraction threshold fdr cumulative gap bins binning corrected alpha c
     neighbors kernel clusters estimator scoring criterion problem cv groups time fixed tol target_score trees
-    max_depth repeats subsamples base step"""
+    max_rows max_depth repeats subsamples base step"""
 
 _NUMBER, _WHOLE, _TEXT = "DOUBLE", "BIGINT", "VARCHAR"
 _SCORES = {

@@ -98,7 +98,7 @@ class Scanned(Streamed):
 
 
 class Spooled(Run):
-    """A method that may read the rows several times: they wait, in order, in a temporary file without a name."""
+    """A method that may read the rows several times: they wait in a nameless temporary file."""
 
     def __init__(self, function: str, given: dict[str, Any], schema: pa.Schema) -> None:
         super().__init__(function, given, schema)

@@ -65,7 +65,7 @@ def _readable(array: pa.Array) -> pa.Array:
 
 @lru_cache(maxsize=256)
 def _form(arrow_type: pa.DataType) -> tuple[int, int, float, float] | None:
-    """Layout, kind, divisor and ticks. A dictionary stands for an ENUM, whose codes are the same in every batch."""
+    """Layout, kind, divisor and ticks. A dictionary is an ENUM, whose codes hold in every batch."""
     kind, name = kind_of(arrow_type), str(arrow_type)
     if kind is Kind.NESTED:
         return lay.NOTHING, kind, 1.0, 1.0

@@ -19,7 +19,7 @@ def jit(**options: Any) -> Callable[[Function], Function]:
 
 
 def can_cache(function: Callable[..., Any]) -> bool:
-    """Whether Numba has a folder to write to. A read-only install without a home folder compiles each time."""
+    """Whether Numba has a folder to write to. If it has none, each process compiles anew."""
     if not _ANSWER:
         try:
             numba.njit(cache=True)(function)

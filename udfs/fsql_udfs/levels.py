@@ -59,7 +59,7 @@ def assign(keys: Ints, starts: Ints, cells: Ints, axis: int, kinds: Ints, bins: 
         for i in range(first, stop):
             left += mass[i]
         for i in range(first, end):
-            # A bin takes the next value if the middle of that value's rows comes before the bin's fair share ends.
+            # A bin takes a value if the middle of its rows lies within the bin's fair share.
             if i > first and (
                 apart or i == stop or (groups > 1 and (2 * held + mass[i]) * groups >= 2 * left * _DRAW)
             ):
@@ -113,7 +113,7 @@ def levels_of(summaries: Summaries, bins: int | None = None, binning: str = BALA
 def _rebinned(
     summaries: Summaries, levels: Ints, starts: Ints, bins: int | None, binning: str
 ) -> tuple[Ints, Ints]:
-    """Levels by another binning. One that ignores the label spares columns of few values, as the default does."""
+    """Levels by another binning. An unsupervised one spares columns of few values, like the default."""
     from fsql_udfs.binning import BINNINGS, SUPERVISED
 
     binning = choose("binning", binning, [BALANCED, *BINNINGS])

@@ -47,7 +47,7 @@ class Snapshot:
 
 
 class Scan:
-    """An accumulator of one summary for each feature and segment. Without a target, a feature is its own label."""
+    """A summary for each feature and segment. Without a target, a feature is its own label."""
 
     def __init__(
         self,
@@ -93,7 +93,7 @@ class Scan:
         return np.array([self._segments[key] for key in keys], np.int64)
 
     def adopt(self, summaries: Array) -> int:
-        """Take over the summaries of one segment, leaving them empty. It has a number until `name_segments`."""
+        """Take over a segment's summaries, leaving them empty. Returns its number for `name_segments`."""
         block = summaries.copy()
         summaries.view(np.uint8)[:] = 0
         self._blocks.append(block)

@@ -36,7 +36,7 @@ def add_exactly(state: Record, x: int, y: int, weight: float) -> None:
 
 @inlined
 def adapt(state: Record) -> None:
-    """Round a full summary; stop hashing one whose rows hardly ever repeat, as it will be rounded or sorted."""
+    """Round a full summary. Stop hashing one whose rows hardly repeat: it will be sorted anyway."""
     if is_full(state):
         _round(state)
     elif not state.limit and not state.listed and state.count >= max(_SAMPLE, 0.99 * state.rows):

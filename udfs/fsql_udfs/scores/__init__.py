@@ -1,4 +1,4 @@
-"""The one-column scores, each declared once. Aggregates, client methods and the reference derive from this."""
+"""The one-column scores, each declared once. Aggregates, methods and the reference derive from this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -74,7 +74,7 @@ def anova(summaries: Summaries) -> Scored:
 
 
 def _two_classes(summaries: Summaries) -> tuple[Floats, Floats, Floats]:
-    """The greater class's mean less the other's, and both classes' weights and squares; NaN for other labels."""
+    """The greater class's mean less the other's, and both weights and squares; NaN for other labels."""
     cells, positive = _Spread.of(summaries), summaries.positive
     places = np.where(positive < 0, -1, [positive, 2 * summaries.y_starts[:-1] + 1 - positive])
     n, origin, mean, squares = (np.append(words, np.nan)[places] for words in vars(cells).values())
