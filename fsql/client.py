@@ -79,10 +79,11 @@ class Client:
         `validate`, true or the options of `Client.validate`, adds a held-out estimate as `result.validation`.
         """
         with self._request(registry.find(method), source, target, options) as (request, origin):
-            result = request.answer(True, origin)
+            result: Any = request.answer(True, origin)
             if validate:
                 given = validate if isinstance(validate, Mapping) else {}
-                result.details["validation"] = request.validate(given, getattr(result, "selected", None))
+                estimate = request.validate(given, result.selected)
+                result.details["validation"] = estimate
             return result
 
     def validate(self, source: Any, target: str, method: str = "relevance", **options: Any) -> dict[str, Any]:

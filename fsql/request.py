@@ -13,7 +13,7 @@ from fsql.progress import Progress
 from fsql.result import Result, Segments, gather
 from fsql.run import Origin, Run, as_list, plain
 from fsql_udfs.errors import FsqlError, choose, unknown
-from fsql_udfs.kinds import Kind
+from fsql_udfs.kinds import NESTED_NOTE, Kind
 
 MOST_FEATURES = 100_000
 _COMMON = ("features", "exclude", "weight", "by", "seed")
@@ -57,7 +57,10 @@ class Request:
         def find(role: str, names: Any) -> list[str]:
             return [_column(table, role, name) for name in as_list(names)]
 
-        (target,), (weight,) = find("target", target) or [None], find("weight", given.get("weight")) or [None]
+        target, weight = (
+            None if name is None else _column(table, role, name)
+            for role, name in (("target", target), ("weight", given.get("weight")))
+        )
         if weight is not None and table.columns[weight] not in (Kind.NUMBER, Kind.BOOLEAN):
             raise FsqlError(
                 f"Column {weight!r} cannot be the weight: it does not hold numbers. Cast it first."
@@ -127,20 +130,19 @@ class Request:
             self.task, features=tuple(name for name in self.task.features if name not in named.values())
         )
         also = list(_named_columns(task.table, self.options).values())
-        return validate(task, self.choose, **(options | named), selected=selected, also=also)
+        options |= named
+        return validate(task, self.choose, **options, selected=selected, also=also)
 
     def result(self, run: Run, outcome: Outcome, choosing: bool, origin: Origin | None) -> Result:
         """An outcome, ranked and cut."""
         kinds = self.task.table.columns
+        flagged = any("flags" in row.extra for row in outcome.scores[:1])
         nested = [
-            FeatureScore(name, n=0, note="nested type: score its fields or its length instead")
+            FeatureScore(name, n=0, note=NESTED_NOTE, extra={"flags": []} if flagged else {})
             for name in self.columns
             if kinds[name] is Kind.NESTED
         ]
-        extras = {name: [] for row in outcome.scores[:1] for name in row.extra if name == "flags"}
-        ranked = ranking.rank(
-            [*outcome.scores, *(replace(row, extra=dict(extras)) for row in nested)], self.columns
-        )
+        ranked = ranking.rank([*outcome.scores, *nested], self.columns)
         selected = self._selected(ranked, outcome, choosing)
         counts = (outcome.rows, outcome.rows_skipped, outcome.sampled_from)
         return Result(run, ranked, selected, *counts, outcome.subsets, outcome.details, origin=origin)

@@ -85,7 +85,8 @@ def write(engine: Engine, name: str, run: Run, parts: Sequence["Result"]) -> str
     """Append a run to a score table, which is created if nothing has its name."""
     _check(engine, name)
     run_id = str(uuid.uuid4())
-    columns = _score_columns(parts) | {name: [] for name in ("segment", "rows", "details", "flags", "extra")}
+    columns = _score_columns(parts)
+    columns |= {name: [] for name in ("segment", "rows", "details", "flags", "extra")}
     for part in parts:
         size = len(part.ranking)
         found = {"selected": part.selected, "subsets": part.subsets, "details": part.details}

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import duckdb
 import pyarrow as pa
@@ -17,7 +17,7 @@ from fsql import files
 from fsql.engines.base import Engine, Table
 from fsql.engines.duck_native import open_native
 from fsql.engines.duck_sql import kind_of_type, literal, quote
-from fsql.engines.duck_table import DuckTable
+from fsql.engines.duck_table import DuckTable, Query
 from fsql.progress import Progress
 from fsql.secrets import without_secrets
 from fsql_udfs.errors import FsqlError, unknown
@@ -73,7 +73,7 @@ class DuckEngine(Engine):
         table = DuckTable(
             without_secrets(source.sql_query()) if relation is source else name,
             "FROM fsql_source",
-            partial(relation.query, "fsql_source"),
+            cast(Query, partial(relation.query, "fsql_source")),
             progress,
             self.connection if ours else None,
         )
@@ -165,8 +165,8 @@ class DuckEngine(Engine):
         """The types of whatever the name could mean."""
         *scope, table = (part.lower() for part in _parts(name))
         found = self._sql(
-            "SELECT table_type, lower(table_catalog), lower(table_schema), table_catalog = current_database(), "
-            "in_search_path(table_catalog, table_schema) "
+            "SELECT table_type, lower(table_catalog), lower(table_schema), "
+            "table_catalog = current_database(), in_search_path(table_catalog, table_schema) "
             f"FROM information_schema.tables WHERE lower(table_name) = {literal(table)}"
         )
         return [

@@ -76,6 +76,7 @@ def _as_list(answer: Any, function: TableFunction) -> pa.Array:
     """A result as one list of rows of the function's own type."""
     from fsql.store import scores_table
 
+    segments: list[Any]
     if isinstance(answer, pa.Table):
         table, segments = answer, [None] * answer.num_rows
     else:

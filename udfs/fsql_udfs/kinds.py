@@ -8,6 +8,8 @@ import pyarrow as pa
 from fsql_udfs import layouts
 from fsql_udfs.arrays import Floats
 
+NESTED_NOTE = "nested type: score its fields or its length instead"
+
 
 class Kind(IntEnum):
     """How a column's values are treated, whatever their storage type."""
@@ -52,7 +54,7 @@ def as_numbers(column: pa.Array | pa.ChunkedArray) -> Floats:
     """An ordered column as doubles, with NaN for NULL. Dates count days; times count their own ticks."""
     if pa.types.is_interval(column.type):
         spans = [(np.nan,) * 3 if span is None else span for span in column.to_pylist()]
-        return np.array(spans, np.float64).reshape(-1, 3) @ np.array([30 * 86_400e6, 86_400e6, 1e-3])
+        return np.asarray(np.array(spans, np.float64).reshape(-1, 3) @ [30 * 86_400e6, 86_400e6, 1e-3])
     if pa.types.is_temporal(column.type):
         column = column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64())
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))

@@ -76,11 +76,11 @@ def export(
             )
         finally:
             *_, cells, cells_size, x_keys, x_size, y_keys, y_size = out[0].tolist()
-            arrays = [_taken(cells, cells_size), _taken(x_keys, x_size), _taken(y_keys, y_size)]
+            words, xs, ys = _taken(cells, cells_size), _taken(x_keys, x_size), _taken(y_keys, y_size)
         width = lay.COUNT_WIDTH if family == Family.COUNTS else lay.PAIR_WIDTH
-        starts = ends[: done + 1].T.copy()
+        starts, x_starts, y_starts = ends[: done + 1].T.copy()
         yield Summaries(
-            family, headers[:done], arrays[0].reshape(-1, width), *arrays[1:], starts[0] // width, *starts[1:]
+            family, headers[:done], words.reshape(-1, width), xs, ys, starts // width, x_starts, y_starts
         )
         states = states[done:]
 

@@ -1,5 +1,6 @@
 """The aggregates on any connection: macros around `list()`, and Arrow functions that score the lists."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -98,7 +99,7 @@ def _laplacian(groups: pa.ChunkedArray) -> pa.Array:
     return pa.array(answers, pa.list_(pa.float64()), from_pandas=True)
 
 
-FUNCTIONS = {
+FUNCTIONS: dict[str, tuple[Callable[..., pa.Array], str]] = {
     "fs_score_lists": (_score_lists, "DOUBLE"),
     "fs_test_lists": (_test_lists, _TEST_TYPE),
     "fs_laplacian_lists": (_laplacian, "DOUBLE[]"),

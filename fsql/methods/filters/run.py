@@ -59,12 +59,12 @@ def score_scan(scan: Scan, score: Score, **options: Any) -> Iterator[tuple[Key, 
         tested = options["binning"] not in SUPERVISED
     rows = (row for part in scan.map(lambda batch: _rows(batch, score, tested, options)) for row in part)
     for key in scan.segments:
-        found = [(feature, *row) for feature, row in zip(scan.features, rows, strict=False)]
-        yield key, Outcome([FeatureScore(*row[:-2]) for row in found], *found[0][-2:])
+        found = list(zip(scan.features, rows, strict=False))
+        yield key, Outcome([FeatureScore(name, *row[2:]) for name, row in found], *found[0][1][:2])
 
 
 def _rows(summaries: Summaries, score: Score, tested: bool, options: dict[str, Any]) -> list[tuple[Any, ...]]:
-    """For each summary: the fields of a `FeatureScore` after its name, then the rows used and skipped."""
+    """For each summary: the rows used and skipped, then the fields of a `FeatureScore` after its name."""
     scored = compute(score, summaries, **options)
     if not tested:
         scored.test = None
@@ -75,7 +75,7 @@ def _rows(summaries: Summaries, score: Score, tested: bool, options: dict[str, A
     numbers = (values, merits, np.full(len(values), np.nan), test.p_value, test.log10_p, scored.n)
     nullable = ([None if math.isnan(value) else value for value in column.tolist()] for column in numbers)
     counts = (summaries.headers[name].tolist() for name in ("rows", "skipped"))
-    return list(zip(*nullable, scored.notes(), scored.constant.tolist(), *counts, strict=True))
+    return list(zip(*counts, *nullable, scored.notes(), scored.constant.tolist(), strict=True))
 
 
 def column_batches(task: Task) -> list[Sequence[str]]:

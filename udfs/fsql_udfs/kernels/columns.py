@@ -9,6 +9,7 @@ from fsql_udfs.kernels.memory import (
     WORD,
     Pointer,
     Record,
+    as_int,
     inlined,
     inner,
     int32s,
@@ -75,7 +76,7 @@ def aim(block: Record, column: int, start: int, rows: int) -> None:
 @inlined
 def key_at(block: Record, row: int) -> int:
     """The key of a row, after `read_keys`."""
-    key: int = int64s(block.keys)[np.int64(uint8s(block.codes)[row]) if block.levels else row]
+    key: int = int64s(block.keys)[as_int(uint8s(block.codes)[row]) if block.levels else row]
     return key
 
 
@@ -113,11 +114,11 @@ def text_at(block: Record, row: int) -> tuple[int, int]:
     layout = column.layout
     if layout in (lay.TEXT_VIEW, lay.BIGNUM_VIEW):
         view = column.data + 16 * position
-        size = np.int64(uint32s(view)[0])
+        size = as_int(uint32s(view)[0])
         return view + 4 if size <= 12 else int64s(view)[1], size
     if layout in (lay.TEXT_32, lay.BIGNUM_32):
         ends = int32s(column.data)
-        return column.text + ends[position], np.int64(ends[position + 1] - ends[position])
+        return column.text + ends[position], as_int(ends[position + 1] - ends[position])
     if layout == lay.UUID:  # a 128-bit integer whose top bit is flipped
         for i in range(16):
             uint8s(block.low)[i] = uint8s(column.data)[16 * position + 15 - i] ^ (0 if i else 128)

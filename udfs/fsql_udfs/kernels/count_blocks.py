@@ -12,6 +12,7 @@ from fsql_udfs.kernels.memory import (
     WORD,
     Pointer,
     Record,
+    as_int,
     float64s,
     inner,
     int32s,
@@ -91,7 +92,7 @@ def _pour(state: Record, x: Record, y: Record, weights: Pointer) -> None:
     )
     missed, misses = int32s(x.low), 0
     for i in range(x.rows):
-        row, column, weight = np.int64(rows[i]), np.int64(columns[i]), weights[i]
+        row, column, weight = as_int(rows[i]), as_int(columns[i]), weights[i]
         total += weight
         if (
             (row | column) < 0
@@ -107,7 +108,7 @@ def _pour(state: Record, x: Record, y: Record, weights: Pointer) -> None:
         held[row * width + column] += weight
     grid_at(grid).total = total
     for miss in range(misses):
-        i = np.int64(missed[miss])
+        i = as_int(missed[miss])
         add_exactly(state, key_at(x, i), key_at(y, i), weights[i])
 
 
@@ -125,20 +126,20 @@ def _tick(state: Record, x: Record, y: Record, weights: Pointer) -> None:
     later, waiting, mass = int32s(x.low), 0, mass_of(x_index)
     ticks[spare] = _MOST_TICKS
     for i in range(x.rows):
-        row, column = np.int64(rows[i]), np.int64(columns[i])
+        row, column = as_int(rows[i]), as_int(columns[i])
         pair = row * width + column if (row | column) >= 0 else spare
         full = ticks[pair] == _MOST_TICKS
         ticks[pair] += not full
         later[waiting] = i
         waiting += full
     for place in range(waiting):
-        row = np.int64(rows[later[place]])
+        row = as_int(rows[later[place]])
         prefetch(x_index + index_at(x_index).mass + WORD * row)
         prefetch(grid + grid_at(grid).weights + WORD * row * width)
     limit, labelled = index_at(x_index).share * grid_at(grid).total, x.rows
     for place in range(waiting):
-        i = np.int64(later[place])
-        row, column = np.int64(rows[i]), np.int64(columns[i])
+        i = as_int(later[place])
+        row, column = as_int(rows[i]), as_int(columns[i])
         pair = row * width + column
         if (row | column) >= 0 and mass[row] + ticks[pair] < limit:
             mass[row] += ticks[pair] + 1

@@ -6,7 +6,7 @@ from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.kernels.grid import ticks_of, weights_of, x_index_of, y_index_of
 from fsql_udfs.kernels.index import firsts_of, index_at
-from fsql_udfs.kernels.memory import Record, bit_length, float64s, inlined, inner, int64s
+from fsql_udfs.kernels.memory import Record, as_int, bit_length, float64s, inlined, inner, int64s
 from fsql_udfs.kernels.rounding import ALL_CELLS, partition, totals
 from fsql_udfs.kernels.sorting import rank
 from fsql_udfs.layouts import WEIGHT, X, Y
@@ -136,13 +136,13 @@ def round_cells(
     x, y, weights = cells
     x_most, y_most = _most_cells(len(y_keys), state.y_shift), _most_cells(len(x_keys), state.x_shift)
     finer = state.rounded < 2 and x_most == y_most == _COARSEST
-    stage = max(np.int64(state.rounded), 1)
+    stage = max(as_int(state.rounded), 1)
     while True:
         new_x, x_axis = _round_axis(
-            x, x_keys, weights, state.x_kind, np.int64(state.x_shift), x_most, finer, final
+            x, x_keys, weights, state.x_kind, as_int(state.x_shift), x_most, finer, final
         )
         new_y, y_axis = _round_axis(
-            y, y_keys, weights, state.y_kind, np.int64(state.y_shift), y_most, finer, final
+            y, y_keys, weights, state.y_kind, as_int(state.y_shift), y_most, finer, final
         )
         rounded = collapse((new_x, new_y, weights), len(x_axis[0]), len(y_axis[0]))
         if not finer or len(rounded[0]) <= lay.EXACT_CELLS:

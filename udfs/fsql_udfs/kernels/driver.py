@@ -19,6 +19,7 @@ from fsql_udfs.kernels.memory import (
     WORD,
     Pointer,
     Record,
+    as_int,
     copy,
     float64s,
     free,
@@ -92,7 +93,7 @@ def _take_bins(rows: Record, work: Record, scratch: Record, start: int) -> int:
         value, state = float64s(scratch.values)[i], state_of(work, i)
         if value == value and not (2 <= value <= lay.MOST_BINS and value == np.floor(value)):
             return lay.BAD_BINS
-        bins = np.int64(value) if value == value else -1
+        bins = as_int(value) if value == value else -1
         if state.bins and state.bins != bins:
             return lay.MIXED_BINS
         state.bins = bins

@@ -7,6 +7,7 @@ from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kernels.memory import (
     WORD,
     Pointer,
+    as_int,
     bit_length,
     float64s,
     inlined,
@@ -70,7 +71,7 @@ def build_index(firsts: Ints, levels: Ints, mass: Floats, share: float) -> Ints:
         return firsts[:0]
     slot_count = nodes[-1, _FIRST_SLOT] + nodes[-1, _SIZE]
     words = np.empty(_HEADER // WORD + _NODE * len(nodes) + 2 * cells + slot_count // 4 + 1, np.int64)
-    address = np.int64(words.ctypes.data)
+    address = as_int(words.ctypes.data)
     index = index_at(address)
     index.cells, index.firsts = cells, _HEADER + WORD * _NODE * len(nodes)
     index.mass, index.slots = index.firsts + WORD * cells, index.firsts + 2 * WORD * cells
@@ -115,7 +116,7 @@ def find(nodes: Pointer, slots: Pointer, key: int) -> int:
         slot = shifted(key - nodes[at + _BASE], nodes[at + _SHIFT])
         if np.uint64(slot) >= np.uint64(nodes[at + _SIZE]):
             return ABSENT
-        entry = int(np.int64(slots[nodes[at + _FIRST_SLOT] + slot]))
+        entry = as_int(slots[nodes[at + _FIRST_SLOT] + slot])
         if entry >= ABSENT:
             return entry
         at = _NODE * (-1 - entry)

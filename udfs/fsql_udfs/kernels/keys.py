@@ -6,7 +6,17 @@ Stored summaries hold keys, so a change here is a change of the stored format.
 
 import numpy as np
 
-from fsql_udfs.kernels.memory import bits_of, float_of, inlined, inner, int64s, shifted, uint8s, uint32s
+from fsql_udfs.kernels.memory import (
+    as_int,
+    bits_of,
+    float_of,
+    inlined,
+    inner,
+    int64s,
+    shifted,
+    uint8s,
+    uint32s,
+)
 
 MISSING = 2**63 - 1  # NULL and NaN; sorts last
 WIDE = 2.0**53  # from here on, doubles skip whole numbers
@@ -69,10 +79,10 @@ def text_key_of(address: int, size: int) -> int:
             state = mixed(state, int64s(address + start)[0])
         last = int64s(address + size - 8)[0]
     elif size >= 4:
-        last = np.int64(uint32s(address)[0]) | np.int64(uint32s(address + size - 4)[0]) << 32
+        last = as_int(uint32s(address)[0]) | as_int(uint32s(address + size - 4)[0]) << 32
     elif size > 0:
         text = uint8s(address)
-        last = np.int64(text[0]) | np.int64(text[size >> 1]) << 8 | np.int64(text[size - 1]) << 16
+        last = as_int(text[0]) | as_int(text[size >> 1]) << 8 | as_int(text[size - 1]) << 16
     else:
         last = 0
     return mixed(state, last) >> 1

@@ -15,6 +15,7 @@ Pointer = Any  # indexed like an array, without bounds
 Record = Any  # fields as attributes, changed in place
 
 WORD = 8
+as_int = cast(Callable[[Any], int], np.int64)  # in a kernel, `int` would keep a narrow or unsigned type
 
 
 def _inner(**options: Any) -> Callable[[Function], Function]:

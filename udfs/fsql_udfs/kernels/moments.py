@@ -16,6 +16,7 @@ from fsql_udfs.kernels.memory import (
     WORD,
     Pointer,
     Record,
+    as_int,
     copy,
     float64s,
     inlined,
@@ -181,7 +182,7 @@ def _update_coded(state: Record, block: Record, label: Record, weights: Pointer)
                 break
     for i in range(rows if classes > _FEW_CLASSES else 0):
         if weights[i] > 0 and x[i] == x[i]:
-            at, d = 3 * np.int64(codes[i]), x[i] - origins[codes[i]]
+            at, d = 3 * as_int(codes[i]), x[i] - origins[codes[i]]
             sums[at], sums[at + 1], sums[at + 2] = (
                 sums[at] + weights[i],
                 sums[at + 1] + weights[i] * d,
@@ -208,13 +209,13 @@ def _by_label(state: Record, rounding: bool, final: bool) -> tuple[Ints, Ints, I
     if rounding:
         mass = totals(labels, weights, count)
         cells, keys, levels, shift = partition(
-            keys, mass, np.int64(state.y_shift), _LABEL_CELLS, _LABEL_SHARE, final
+            keys, mass, as_int(state.y_shift), _LABEL_CELLS, _LABEL_SHARE, final
         )
     rows = np.zeros(len(keys) * width, np.int64)
     for i in range(count):
         source, target = (
             state.cells + WORD * width * i,
-            np.int64(rows.ctypes.data) + WORD * width * cells[labels[i]],
+            as_int(rows.ctypes.data) + WORD * width * cells[labels[i]],
         )
         if rounding:
             old = float64s(source)

@@ -8,6 +8,7 @@ from fsql_udfs.kernels.keys import MISSING, MIXER, WIDE, key_of, text_key_of, wi
 from fsql_udfs.kernels.memory import (
     Pointer,
     Record,
+    as_int,
     float64s,
     inlined,
     inner,
@@ -32,11 +33,11 @@ def _code_range(block: Record, source: Pointer) -> bool:
         least, most = min(least, source[i]), max(most, source[i])
     if float(most) - float(least) >= min(MOST_CODES - 1, rows) or max(-float(least), float(most)) >= WIDE:
         return False
-    codes, column, span = uint8s(block.codes), column_at(block.column), np.int64(most - least) + 1
+    codes, column, span = uint8s(block.codes), column_at(block.column), as_int(most - least) + 1
     for i in range(rows):
         codes[i] = source[i] - least
     for code in range(span):
-        int64s(block.keys)[code] = key_of((np.int64(least) + code) / column.divisor)
+        int64s(block.keys)[code] = key_of((as_int(least) + code) / column.divisor)
     int64s(block.keys)[span] = MISSING
     block.levels = span + (column.valid != 0)
     blank(block, codes, np.uint8(span))
@@ -58,7 +59,7 @@ def _code_repeats(block: Record, words: Pointer, width: int, masked: bool) -> bo
             first, last = first | absent, last | absent
         slot = shifted((first + last * MIXER) * MIXER, 53)
         while True:
-            code = np.int64(slots[slot])
+            code = as_int(slots[slot])
             if code < 0:
                 if levels == MOST_CODES or (levels == 64 and i < 66):
                     return False
@@ -113,7 +114,7 @@ def read_keys(block: Record) -> None:
     views = int64s(column.data + 16 * block.start)  # equal ones are equal texts, and dictionaries repeat them
     if column.layout == lay.TEXT_VIEW and worth_coding and _code_repeats(block, views, 2, True):
         for code in range(block.levels):
-            keys[code] = _text_key(block, np.int64(examples[code]))
+            keys[code] = _text_key(block, as_int(examples[code]))
         return
     if column.layout >= lay.TEXT_VIEW:
         for i in range(rows):

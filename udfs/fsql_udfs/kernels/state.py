@@ -8,6 +8,7 @@ from fsql_udfs.kernels.keys import MISSING, MIXER
 from fsql_udfs.kernels.memory import (
     WORD,
     Record,
+    as_int,
     copy,
     float64s,
     free,
@@ -108,7 +109,7 @@ def cell_of(state: Record, x: int, y: int, width: int) -> int:
     capacity, cells = state.capacity, int64s(state.cells)
     slots, slot = int32s(state.cells + capacity * width * WORD), _first_slot(x, y, capacity)
     while True:
-        row = np.int64(slots[slot])
+        row = as_int(slots[slot])
         if row < 0:
             row = slots[slot] = state.count
             state.count += 1
@@ -173,7 +174,7 @@ def note_labels(state: Record, label: Record, weights: int, weighted: bool) -> N
     """`note_label` for every row of a block that counts."""
     by_example = label.levels > 0 and not weighted
     for i in range(label.levels if by_example else label.rows):
-        row = np.int64(int16s(label.examples)[i]) if by_example else i
+        row = as_int(int16s(label.examples)[i]) if by_example else i
         if float64s(weights)[row] > 0:
             note_label(state, label, row)
 

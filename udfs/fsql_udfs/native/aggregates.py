@@ -70,9 +70,7 @@ class Aggregates:
             api.destroy("logical_type", sql_type)
         return added
 
-    def _add(
-        self, connection: int, name: str, returns: int, overloads: dict[tuple[int, ...], list[int]]
-    ) -> bool:
+    def _add(self, connection: int, name: str, returns: int, overloads: dict[Any, list[int]]) -> bool:
         group = api.call("create_aggregate_function_set", name.encode())
         for spec, parameters in overloads.items():
             info = self._calls.setdefault(spec, np.array([(self._shared.ctypes.data, *spec)], callbacks.CALL))

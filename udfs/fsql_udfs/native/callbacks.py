@@ -9,6 +9,7 @@ from fsql_udfs.kernels.columns import COLUMN, column_at
 from fsql_udfs.kernels.memory import (
     WORD,
     Record,
+    as_int,
     call,
     external,
     free,
@@ -113,7 +114,7 @@ def _plan_in(vector: int, scratch: int, fields: int) -> int:
     column = column_at(scratch)
     if column.layout != lay.TEXT_VIEW or (column.valid and not int64s(column.valid)[0] & 1):
         return 0
-    size, address = np.int64(uint32s(column.data)[0]), int64s(column.data)[1]
+    size, address = as_int(uint32s(column.data)[0]), int64s(column.data)[1]
     if size <= WORD * FEATURES:
         return 0
     plan = int64s(address)

@@ -9,7 +9,7 @@ from numba import types
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.kernels.columns import column_at
-from fsql_udfs.kernels.memory import external, inner, int64s
+from fsql_udfs.kernels.memory import as_int, external, inner, int64s
 from fsql_udfs.native.api import address_of
 
 
@@ -73,13 +73,13 @@ _FORMS = np.array([_SCALARS.get(number, (lay.NOTHING, lay.NESTED, 1)) for number
 def describe(vector: int, address: int) -> int:
     """Fill the column at `address`. Returns the number of fields of a struct, and 0 for any other type."""
     column, sql_type = column_at(address), _type_of(vector)
-    number = np.int64(_type_id(sql_type))
+    number = as_int(_type_id(sql_type))
     number = number if 0 <= number < len(_FORMS) else 0
     storage, divisor, fields = number, 1.0, 0
     if number == _DECIMAL:
-        storage, divisor = np.int64(_decimal_storage(sql_type)), 10.0 ** np.float64(_decimal_scale(sql_type))
+        storage, divisor = as_int(_decimal_storage(sql_type)), 10.0 ** np.float64(_decimal_scale(sql_type))
     elif number == _ENUM:
-        storage = np.int64(_enum_storage(sql_type))
+        storage = as_int(_enum_storage(sql_type))
     elif number == _STRUCT:
         fields = _field_count(sql_type)
     int64s(address)[0] = sql_type

@@ -1,6 +1,7 @@
 """Scores that use only the order of a feature's values. Rows without a value are left out."""
 
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from fsql_udfs.jit import jit
 from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kernels.memory import float_of
 from fsql_udfs.scores.scored import NOT_TWO_CLASSES, ONE_CLASS, Scored, needs_numbers
-from fsql_udfs.summaries import Summaries
+from fsql_udfs.summaries import Summaries, sums
+from fsql_udfs.threads import parallel_map
 
+_WORTH_A_THREAD = 500  # cells in each summary
 UNORDERED_LABEL = "needs a numeric label, or one with two classes"
 
 
@@ -112,24 +115,28 @@ def spearman(summaries: Summaries) -> Scored:
     return Scored(r, n, constant, undefined, lambda: correlation_test(r, n), [(np.isnan(r), ONE_CLASS)])
 
 
-def _maximal_information(estimator: str, summaries: Summaries) -> Scored:
+def _maximal_information(estimator: Literal["mic", "mice"], summaries: Summaries) -> Scored:
     from fsql_udfs.mic import mic as of_cells
 
-    values, n = np.full(len(summaries), np.nan), np.zeros(len(summaries))
     present = summaries.x_keys[summaries.x] != MISSING
     x = (summaries.x - summaries.x_starts[summaries.owner])[present]
     weights, starts = (
         summaries.weights[present],
-        np.searchsorted(summaries.owner[present], np.arange(len(n) + 1)),
+        np.searchsorted(summaries.owner[present], np.arange(len(summaries) + 1)),
     )
     used = np.cumsum(np.bincount(summaries.y[present], minlength=len(summaries.y_keys)) > 0)
     y = used[summaries.y[present]] - 1 - np.append(0, used)[summaries.y_starts[summaries.owner[present]]]
-    for i, (x_ordered, y_ordered) in enumerate(
-        zip(summaries.x_ordered.tolist(), summaries.y_ordered.tolist(), strict=True)
-    ):
+    x_ordered, y_ordered = summaries.x_ordered.tolist(), summaries.y_ordered.tolist()
+
+    def score(i: int) -> float:
         own = slice(starts[i], starts[i + 1])
-        n[i] = weights[own].sum()
-        values[i] = of_cells(x[own], y[own], weights[own], x_ordered, y_ordered, estimator=estimator)
+        return of_cells(x[own], y[own], weights[own], x_ordered[i], y_ordered[i], estimator=estimator)
+
+    each = range(len(summaries))
+    values = np.array(
+        parallel_map(score, each) if len(x) > _WORTH_A_THREAD * len(each) else list(map(score, each))
+    )
+    n = sums(summaries.owner[present], weights, len(each))
     return Scored(values, n, _present_values(summaries) == 1)
 
 

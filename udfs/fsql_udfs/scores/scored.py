@@ -8,6 +8,7 @@ import numpy as np
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Bools, Floats
+from fsql_udfs.kinds import NESTED_NOTE
 from fsql_udfs.scores import Aggregate, Score
 from fsql_udfs.summaries import Summaries
 
@@ -61,7 +62,7 @@ def compute(score: Score, summaries: Summaries, **options: Any) -> Scored:
         scored = score.load()(summaries, **options)
     headers = summaries.headers
     scored.undefined = [
-        (headers["x_kind"] == lay.NESTED, "nested type: score its fields or its length instead"),
+        (headers["x_kind"] == lay.NESTED, NESTED_NOTE),
         (headers["rows"] == 0, "no rows with a label" if score.labelled else "no rows"),
         *scored.undefined,
     ]
