@@ -80,7 +80,6 @@ def spark(memory=1024):
 
     home = Path(pyspark.__file__).parent
     environment = {
-        "SPARK_HOME": str(home),
         "SPARK_SCALA_VERSION": next(home.glob("jars/spark-core_*")).name.split("_")[1].split("-")[0],
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
@@ -90,6 +89,10 @@ def spark(memory=1024):
         tempfile.TemporaryDirectory(prefix="fsql-spark-") as folder,
         mock.patch.dict(os.environ, environment),
     ):
+        for part in ("bin", "jars", "python"):  # a home of its own, since workers keep their logs there
+            Path(folder, part).symlink_to(home / part)
+        Path(folder, "RELEASE").touch()
+        os.environ["SPARK_HOME"] = folder
         settings = {
             "spark.master": f"local-cluster[2,1,{memory}]",
             "spark.executor.memory": f"{memory}m",

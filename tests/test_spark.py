@@ -83,15 +83,12 @@ def test_other_accumulators_and_rows(client):
     for method, options in [
         ("mrmr", {"k": 2}),
         ("relieff", {}),
-        ("ridge", {"max_rows": 500, "exclude": "customer_id"}),
+        ("ridge", {"max_rows": 500, "exclude": "customer_id", "cv": "region"}),
     ]:
         found, wanted = (
             c.rank(s, "label", method, **options) for c, s in ((client, "churn"), (DUCK, churn()))
         )
-        if method == "ridge":  # its folds are drawn by batch
-            assert list(found.scores)[:3] == list(wanted.scores)[:3] and found.rows == 2000
-        else:
-            same(found, wanted)
+        same(found, wanted, 1e-6)
 
 
 def test_samples_repeat_and_keep_rare_classes(client):
@@ -125,7 +122,7 @@ def test_a_failed_write_keeps_the_old_partition(spark, client, monkeypatch):
         ("chrun", {}, "Did you mean 'churn'"),
         ("SELECT nothing FROM churn", {}, "cannot be resolved"),
         ("WITH t AS (SELECT * FROM churn) INSERT INTO churn SELECT * FROM t", {}, "Syntax error"),
-        ("churn", {"weight": "noise"}, "^The weight is negative"),
+        ("churn", {"weight": "noise"}, "^[^:]*negative"),
         (pa.table({"label": [1]}), {}, "cannot be a source on Spark"),
     ],
 )

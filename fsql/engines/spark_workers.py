@@ -16,11 +16,17 @@ def fold(settings: bytes, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Reco
     names = list(accumulator.columns)
     try:
         for batch in batches:
-            accumulator.update(batch.rename_columns(names))
+            accumulator.update(pa.record_batch(list(map(_in_utc, batch.columns)), names))
         found = pickle.dumps(accumulator)
     except FsqlError as error:
         found = pickle.dumps(error)
     yield pa.record_batch({"summary": pa.array([found], pa.binary())})
+
+
+def _in_utc(column: pa.Array) -> pa.Array:
+    """In the session's zone, the two hours that share a name when clocks go back would be one segment."""
+    zoned = pa.types.is_timestamp(column.type) and column.type.tz
+    return column.cast(pa.timestamp(column.type.unit, "UTC")) if zoned else column
 
 
 def merged(first: Any, second: Any) -> Any:

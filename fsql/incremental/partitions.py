@@ -89,7 +89,7 @@ class Partitions:
             kept = self._shelf.opened(part, stored[part])
             if (kept.target, kept.weight) != (task.target, task.weight):
                 raise FsqlError(
-                    f"{self._shelf.name!r} was loaded with target={kept.target!r} and weight={kept.weight!r}. "
+                    f"{self._shelf.name!r} was loaded with target={kept.target!r}, weight={kept.weight!r}. "
                     "Give the same, or use another table."
                 )
         self._shelf.write(load, names)
