@@ -139,7 +139,7 @@ def _from_blocks(
     rng: np.random.Generator,
 ) -> Iterator[Callable[[], _Runs]]:
     """Functions that each set up `batch` runs."""
-    block = shuffled_places(sample.y, sample.entity(), sample.classification, rng) % (blocks - blocks % 2)
+    block = shuffled_places(sample.y, sample.entity(), False, rng) % (blocks - blocks % 2)
     sizes = np.bincount(block)
     weights = (
         np.ones(len(block))
