@@ -118,6 +118,17 @@ def stack(context: Any, size: Any) -> Any:
     return types.int64(types.int64), lower
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def add_atomically(context: Any, address: Any, amount: Any) -> Any:
+    """Add to a word that other threads share."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
+        return builder.atomic_rmw("add", word, arguments[1], "seq_cst")
+
+    return types.int64(types.int64, types.int64), lower
+
+
 def external(name: str, arguments: int, returns: Any = types.int64) -> Callable[..., Any]:
     """A C function whose arguments are all words."""
     return cast(Callable[..., Any], types.ExternalFunction(name, returns(*[types.int64] * arguments)))

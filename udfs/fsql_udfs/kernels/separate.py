@@ -8,6 +8,7 @@ once, and only if some query gets that far: a small table never compiles the rou
 import atexit
 import ctypes
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 from typing import Any, cast
 
@@ -35,7 +36,10 @@ def separate(*parameters: Any) -> Callable[[Function], Function]:
         dispatcher: Any = jit()(function)
 
         def load() -> None:
-            dispatcher.compile(signature)
+            elsewhere = ThreadPoolExecutor(1)  # on this thread, the compiler could swallow a Ctrl-C
+            compiling = elsewhere.submit(dispatcher.compile, signature)
+            elsewhere.shutdown(wait=False)
+            compiling.result()
             result = dispatcher.overloads[signature.args]
             slot[_ADDRESS] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 

@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import time
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
@@ -19,6 +20,7 @@ from fsql_udfs.native.answers import finish
 from fsql_udfs.scan import Scan
 from fsql_udfs.scores import AGGREGATES, TEST_FIELDS
 
+_SECONDS_TO_LEAVE = 30
 # The places of label, bins and weight among the arguments, for each overload.
 _LABELLED = ((1, 0, 0), (1, 2, 0), (1, 2, 3))
 _UNLABELLED = ((0, 0, 0), (0, 0, 1), (0, 1, 2))
@@ -43,9 +45,9 @@ class Aggregates:
             b"", *(text.encode() for _, text in sorted(lay.PROBLEMS.items()))
         )
         finisher = ctypes.cast(self._finisher, api.Handle).value
-        self._shared = np.array([(finisher, False, ctypes.addressof(self._messages))], callbacks.SHARED)
+        self._shared = np.array([(0, finisher, False, ctypes.addressof(self._messages))], callbacks.SHARED)
         self._calls: dict[tuple[int, ...], Array] = {}
-        atexit.register(self._shared.__setitem__, "exiting", True)
+        atexit.register(self._close)
 
     def register(self, connection: int) -> bool:
         """Add every aggregate to the database of a C connection."""
@@ -90,6 +92,13 @@ class Aggregates:
         failed = api.call("register_aggregate_function_set", connection, group, returns=ctypes.c_int)
         api.destroy("aggregate_function_set", group)
         return not failed
+
+    def _close(self) -> None:
+        """Let no more of DuckDB's threads into Python, which would kill them there as it shuts down."""
+        self._shared["exiting"] = True
+        deadline = time.monotonic() + _SECONDS_TO_LEAVE
+        while self._shared["inside"][0] and time.monotonic() < deadline:
+            time.sleep(0.005)
 
     def _finish(self, request: int) -> None:
         with interrupts_kept():

@@ -9,6 +9,7 @@ from fsql_udfs.kernels.columns import COLUMN, column_at
 from fsql_udfs.kernels.memory import (
     WORD,
     Record,
+    add_atomically,
     as_int,
     call,
     external,
@@ -35,6 +36,7 @@ _set_error = linked("aggregate_function_set_error", 2, types.void)
 _allocate = external("calloc", 2)
 
 SHARED, _shared_at = record(
+    inside=np.int64,  # the threads that are in Python, or on their way there
     finish=np.int64,  # Python: writes the answers
     exiting=np.int64,  # set once Python may no longer be called
     messages=np.int64,  # the address of an address for each problem
@@ -226,8 +228,10 @@ def finalise(info: int, groups: int, vector: int, count: int, offset: int) -> in
     shared, answer = _shared_at(spec.shared), _answer_at(request)
     answer.info, answer.number, answer.groups, answer.vector = info, spec.number, groups, vector
     answer.count, answer.offset, answer.done = count, offset, False
+    add_atomically(spec.shared, 1)
     if not shared.exiting:
         call(shared.finish, request)
+    add_atomically(spec.shared, -1)
     return _report(info, lay.OK if answer.done else lay.INTERRUPTED)
 
 
