@@ -244,6 +244,13 @@ def test_gram_matrices(client, received, parts):
             np.testing.assert_allclose(getattr(aligned.sums[key], name), getattr(sums, name), 1e-9, 1e-9)
 
 
+def test_a_linear_model_uses_every_row_past_max_rows(client):
+    options = {"max_rows": 500, "exclude": "customer_id", "cv": "region"}
+    found = client.rank("churn", "monthly_fee", "ridge", **options)
+    same(found, DUCK.rank(churn(), "monthly_fee", "ridge", **options), 1e-6)
+    assert (found.rows, found.sampled_from) == (2000, None)
+
+
 def test_random_folds_repeat_and_keep_groups_together(client):
     def sizes(parts):
         with client.engine.open("churn", Progress()) as table:

@@ -80,15 +80,16 @@ def test_many_partitions_merge_in_a_tree(spark, client):
 
 
 def test_other_accumulators_and_rows(client):
-    for method, options in [
-        ("mrmr", {"k": 2}),
-        ("relieff", {}),
-        ("ridge", {"max_rows": 500, "exclude": "customer_id", "cv": "region"}),
+    for method, target, options in [
+        ("mrmr", "label", {"k": 2}),
+        ("relieff", "label", {}),
+        ("ridge", "monthly_fee", {"max_rows": 500, "exclude": "customer_id", "cv": "region"}),
     ]:
         found, wanted = (
-            c.rank(s, "label", method, **options) for c, s in ((client, "churn"), (DUCK, churn()))
+            c.rank(s, target, method, **options) for c, s in ((client, "churn"), (DUCK, churn()))
         )
         same(found, wanted, 1e-6)
+        assert found.sampled_from is None
 
 
 def test_samples_repeat_and_keep_rare_classes(client):
@@ -122,7 +123,7 @@ def test_a_failed_write_keeps_the_old_partition(spark, client, monkeypatch):
         ("chrun", {}, "Did you mean 'churn'"),
         ("SELECT nothing FROM churn", {}, "cannot be resolved"),
         ("WITH t AS (SELECT * FROM churn) INSERT INTO churn SELECT * FROM t", {}, "Syntax error"),
-        ("churn", {"weight": "noise"}, "^[^:]*negative"),
+        ("churn", {"weight": "noise"}, "^(?!Spark).*negative"),
         (pa.table({"label": [1]}), {}, "cannot be a source on Spark"),
     ],
 )
