@@ -185,7 +185,7 @@ def _enum_order(manifests: Sequence[Manifest]) -> Change:
     keys = keys_of(pa.array(longest, pa.string()))
 
     def reordered(part: str, snapshot: Snapshot) -> Snapshot:
-        present = np.flatnonzero(np.isin(keys, snapshot.cells[:, lay.Y])) if len(snapshot.cells) else []
+        present = np.flatnonzero(np.isin(keys, snapshot.cells[:, lay.Y : lay.Y + 1]))
         if not len(present):
             return Snapshot(snapshot.header, snapshot.cells)
         place = int(present[-1])

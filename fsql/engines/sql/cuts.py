@@ -18,7 +18,7 @@ from fsql.engines.sql.table import SqlTable
 from fsql.engines.sql.words import DOUBLE, Node, sql
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
 from fsql_udfs.states import keys_of
-from fsql_udfs.summaries import values_of
+from fsql_udfs.summaries import sums, values_of
 
 _SLACK = 4  # a bucket may hold this many times its fair share
 _EVEN_CUTS = 120  # evenly spaced, for binnings that go by value; most counts of bins divide it
@@ -43,7 +43,7 @@ class Seen:
     def of(cls, sampled: pa.Array, weights: Floats, rate: float) -> Self:
         """A value that was drawn once stands for 1 / `rate` of them."""
         values, places, counts = np.unique(sampled.drop_null().to_numpy(), False, True, True)
-        held = np.bincount(places, weights[sampled.is_valid().to_numpy(zero_copy_only=False)], len(values))
+        held = sums(places, weights[sampled.is_valid().to_numpy(zero_copy_only=False)], len(values))
         return cls(values, held, len(values) + np.count_nonzero(counts == 1) * (1 / rate - 1))
 
 
@@ -106,7 +106,7 @@ def finer(
     """More first values, if the counted `cells` show that some bucket holds too much."""
     present = cells.is_valid().to_numpy(zero_copy_only=False)
     places = np.searchsorted(firsts, column.store(cells).drop_null().to_numpy())
-    held = np.bincount(places, weights[present], len(firsts))
+    held = sums(places, weights[present], len(firsts))
     single = _after(firsts) == np.append(firsts[1:], np.inf if firsts.dtype.kind == "f" else _LARGEST)
     share = _share(held, single, buckets)
     crowded = np.flatnonzero(~single & (held > _SLACK * share))

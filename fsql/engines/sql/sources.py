@@ -54,4 +54,5 @@ def table_of(name: str) -> Node:
     *scope, table = _parts(name)
     if len(scope) > 2:
         return exp.table_(name, quoted=True)
-    return exp.table_(table, *reversed(scope), quoted=True)
+    catalog, schema = [None, None, *scope][-2:]
+    return exp.table_(table, schema, catalog, quoted=True)

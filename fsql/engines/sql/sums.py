@@ -15,7 +15,7 @@ from fsql_udfs.arrays import Floats
 from fsql_udfs.errors import FsqlError
 
 MOST_LISTED = 1_500  # in one select list; Postgres allows 1,664
-_OF_NOTHING = {exp.Min: np.inf, exp.Max: -np.inf}
+_OF_NOTHING: dict[type, float] = {exp.Min: np.inf, exp.Max: -np.inf}
 
 
 class Measure(NamedTuple):
@@ -51,7 +51,7 @@ def aggregate(
             )
         keys = result[: len(groups)]
         found += [
-            values.fill_null(_OF_NOTHING.get(measure.function, 0.0)).to_numpy()  # type: ignore[call-overload]
+            values.fill_null(_OF_NOTHING.get(measure.function, 0.0)).to_numpy()
             for measure, values in zip(some, result[len(groups) :], strict=True)
         ]
     return restored(groups, keys), np.array(found).T
