@@ -39,8 +39,12 @@ class SparkTable(Table):
     def reduce(self, accumulator: Summary) -> Summary:
         fold = partial(workers.fold, pickle.dumps(accumulator.empty()))
         parts = self._listed(self._rows, accumulator.columns).mapInArrow(fold, "summary binary").rdd
-        depth = max(1, math.ceil(math.log(max(parts.getNumPartitions(), 1), _FAN_IN)))
-        found = workers.opened(parts.treeAggregate(None, workers.merged_with_row, workers.merged, depth))
+        depth = math.ceil(math.log(max(parts.getNumPartitions(), 1), _FAN_IN))
+        if depth > 1:
+            found = parts.treeAggregate(None, workers.merged_with_row, workers.merged, depth)
+        else:  # the driver is the whole tree, which spares each task a second Python worker
+            found = reduce(workers.merged_with_row, parts.collect(), None)
+        found = workers.opened(found)
         if isinstance(found, FsqlError):
             raise found
         return accumulator.empty() if found is None else cast(Summary, found)
