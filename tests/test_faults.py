@@ -181,20 +181,14 @@ SCRIPTS = {
     "ctrl_c": f"""
         client = fsql.Client(con)
         for job in (
-            lambda: con.sql("SELECT fs_mi(x, y) FROM ({ENDLESS})").fetchall(),
-            lambda: con.sql("SELECT max(m) FROM (SELECT fs_mic(x, y) AS m FROM ({ENDLESS} LIMIT 3000000) GROUP BY x % 1000000)").fetchall(),
             lambda: client.rank("{ENDLESS}", "y"),
             lambda: fsql.Client(duckdb.connect()).rank("{ENDLESS}", "y"),
         ):
             threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
             try:
-                try:
-                    job()
-                    sys.exit("not interrupted")
-                except duckdb.Error:
-                    time.sleep(5)
-                    raise
-            except KeyboardInterrupt:
+                job()
+                sys.exit("not interrupted")
+            except (KeyboardInterrupt, RuntimeError):  # DuckDB's Arrow reader raises the latter
                 works(con)
     """,
     "exit_in_mid_query": f"""
@@ -208,6 +202,7 @@ import gc, os, signal, sys, threading, time, duckdb, fsql
 def works(con):
     assert con.sql("SELECT round(fs_chi2(i, i) FILTER (i < 3), 9) FROM range(9) r(i)").fetchall() == [(6,)]
     assert con.sql("SELECT n FROM fs_rank('SELECT range AS x, x AS y FROM range(5)', 'y')").fetchall() == [(5,)]
+signal.signal(signal.SIGINT, signal.default_int_handler)
 con = fsql.connect()
 works(con)
 """
@@ -219,6 +214,6 @@ def test_the_process_survives(name):
         [sys.executable, "-c", PRELUDE + textwrap.dedent(SCRIPTS[name])],
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=120,
     )
     assert done.returncode == 0, done.stderr

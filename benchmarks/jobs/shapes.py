@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -139,6 +140,10 @@ def groups():
             )
 
 
+def output(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
+
+
 def files():
     peer = (
         "import sys, pandas; from sklearn.feature_selection import mutual_info_classif as mi; "
@@ -150,14 +155,9 @@ def files():
         for kind in ("parquet", "csv"):
             path = f"{folder}/t.{kind}"
             con.execute(f"COPY t TO '{path}'").fetchall()
-            run = lambda *words: (
-                subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True).stdout
-            )  # noqa: E731
-            seconds, wanted = timed(lambda path=path, run=run: run("-c", peer, path), warm=False)
+            seconds, wanted = timed(partial(output, "-c", peer, path), warm=False)
             ours, found = timed(
-                lambda path=path, run=run: run(
-                    "-m", "fsql", "rank", path, "-t", "y", "-m", "mi", "--format", "csv"
-                )
+                partial(output, "-m", "fsql", "rank", path, "-t", "y", "-m", "mi", "--format", "csv")
             )
             agree = np.isclose(float(found.splitlines()[1].split(",")[1]), float(wanted))
             yield Comparison(

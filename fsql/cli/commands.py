@@ -10,8 +10,10 @@ from fsql import __version__, display
 from fsql.audit import FLAGS
 from fsql.cli import options
 from fsql.cli.options import OPEN_ENDED, gathered, open_client, show
-from fsql.incremental.commands import commands as partition_commands
+from fsql.cli.partitions import commands as partition_commands
+from fsql.engines.duck_wait import awaited
 from fsql.methods import registry
+from fsql.progress import Progress
 from fsql.result import Result, Segments
 from fsql.run import plain
 from fsql_udfs.errors import choose
@@ -165,8 +167,14 @@ def sql(query: str, db: str | None, style: str) -> None:
     if db and "://" in db:
         raise click.UsageError("The fs_ functions are DuckDB's, so --db must be a DuckDB file here.")
     with connect(db or ":memory:") as connection:
-        if (rows := connection.sql(query)) is not None:
-            show(rows.to_arrow_table(), style)
+
+        def run() -> pa.Table | None:
+            rows = connection.sql(query)
+            return None if rows is None else rows.to_arrow_table()
+
+        connection.execute(options.QUIET_PROGRESS).fetchall()
+        if (table := awaited(connection, run, Progress(shown=True))) is not None:
+            show(table, style)
 
 
 @fsql.command()

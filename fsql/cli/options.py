@@ -20,6 +20,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 # A method's own options are written like any other: --bins 20, --max-rows 5000.
 OPEN_ENDED = {"ignore_unknown_options": True}
+QUIET_PROGRESS = "SET enable_progress_bar = true; SET enable_progress_bar_print = false"  # we draw it
 _ALWAYS_TEXT = ("groups", "time")
 _LISTS = ("features", "exclude", "by", "fixed", "missing", "text")
 _WRITERS = {"table": display.as_text, "csv": display.as_csv, "json": display.as_json}
@@ -122,7 +123,7 @@ def open_client(db: str | None, writing: bool = False) -> Iterator[Client]:
     with translated_errors():
         connection, _ = open_native(db or ":memory:", read_only=db is not None and not writing)
     with connection:
-        connection.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false").fetchall()
+        connection.execute(QUIET_PROGRESS).fetchall()
         yield Client(connection, progress=True)
 
 

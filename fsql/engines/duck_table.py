@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from fsql.engines.base import Summary, Table
 from fsql.engines.duck_native import is_native
 from fsql.engines.duck_sql import kind_of_type, literal, portable, quote
+from fsql.engines.duck_wait import Answer, awaited
 from fsql.engines.stream import reduce_batches
 from fsql.progress import Progress
 from fsql_udfs.native import hook
@@ -51,7 +52,7 @@ class DuckTable(Table):
 
     def count(self, label: str | None = None) -> tuple[int, int]:
         sql = f"SELECT count(*) FILTER ({self._has(label)}), count(*) FROM {self._from}"
-        ((labelled, everything),) = self._query(sql).fetchall()
+        ((labelled, everything),) = self._await(self._query(sql).fetchall)
         return labelled, everything - labelled
 
     def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
@@ -73,7 +74,7 @@ class DuckTable(Table):
             rates = {None: rates}
         common = min(rates.values(), default=1.0)
         if common >= 1:
-            return self._query(sql).to_arrow_table()
+            return self._fetch(sql)
         rare = {value: rate for value, rate in rates.items() if rate > common}
         rate = repr(common)
         if rare:
@@ -82,7 +83,7 @@ class DuckTable(Table):
             )
             rate = f"CASE {self._class(label)} {cases} ELSE {rate} END"
         chance = f"hash(row_number() OVER () + {seed << 31}) / {2.0**64!r}"
-        return self._query(f"{sql} QUALIFY {chance} < {rate}").to_arrow_table()
+        return self._fetch(f"{sql} QUALIFY {chance} < {rate}")
 
     def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
         keys = self._query(f"SELECT DISTINCT {self._list(by)} FROM {self._from} ORDER BY ALL NULLS LAST")
@@ -104,11 +105,15 @@ class DuckTable(Table):
         row = ", ".join(f"c{place}: {quote(name)}" for place, name in enumerate(names))
         keys = "".join(f", {self._class(name)}" for name in scan.by)
         sql = f"SELECT fs_scan(from_hex('{plan.hex()}'), {{{row}}}){keys} FROM {self._from} GROUP BY ALL"
-        assert self._connection is not None
-        with self._progress.watching("scanning", self._connection.query_progress):
-            groups = self._query(sql).to_arrow_table()
+        groups = self._fetch(sql)
         scan.name_segments(segment_keys(groups.remove_column(0)) if scan.by else [()], groups[0].to_pylist())
         return scan
+
+    def _fetch(self, sql: str) -> pa.Table:
+        return self._await(self._query(sql).to_arrow_table)
+
+    def _await(self, query: Callable[[], Answer]) -> Answer:
+        return query() if self._connection is None else awaited(self._connection, query, self._progress)
 
     def _list(self, columns: Sequence[str]) -> str:
         return ", ".join(f"{portable(name, self._types[name])} AS {quote(name)}" for name in columns)
