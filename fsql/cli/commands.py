@@ -10,7 +10,7 @@ from fsql import __version__, display
 from fsql.audit import FLAGS
 from fsql.cli import options
 from fsql.cli.options import OPEN_ENDED, gathered, open_client, show
-from fsql.cli.partitions import commands as partition_commands
+from fsql.cli.partitions import partitions
 from fsql.engines.duck_wait import awaited
 from fsql.methods import registry
 from fsql.progress import Progress
@@ -201,4 +201,4 @@ def demo() -> None:
     run()
 
 
-fsql.add_command(partition_commands(open_client))
+fsql.add_command(partitions)

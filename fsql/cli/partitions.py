@@ -1,15 +1,13 @@
 """`fsql partitions`: the commands for stored summaries."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 import click
 
 from fsql import display
 from fsql.cli import options
-from fsql.cli.options import OPEN_ENDED, gathered, show
-from fsql.client import Client
+from fsql.cli.options import OPEN_ENDED, gathered, open_client, show
 from fsql.result import Result
 
 _RANGE = "A partition, or FIRST..LAST with either end left open; repeat it for several."
@@ -30,59 +28,58 @@ def _finish(result: Result, style: str, write: str | None) -> None:
     show(result.to_arrow(), style, display.heading(result.run, result.parts()))
 
 
-def commands(open_client: Callable[[str | None, bool], AbstractContextManager[Client]]) -> click.Group:
-    """The group of commands, which reach the database through `open_client(db, writing)`."""
+@click.group()
+def partitions() -> None:
+    """Store summaries in TABLE a partition at a time, and score any range without the rows."""
 
-    @click.group()
-    def partitions() -> None:
-        """Store summaries in TABLE a partition at a time, and score any range without the rows."""
 
-    @partitions.command(context_settings=OPEN_ENDED)
-    @_table
-    @options.source
-    @click.option("--partition", help="The name of this load, such as its date.")
-    @click.option("--by", "column", help="Or a column that names each row's partition.")
-    def add(table: str, source: str, db: str | None, column: str | None, **given: Any) -> None:
-        """Summarise SOURCE, replacing any partitions of the same names."""
-        with open_client(db, True) as client:
-            names = client.partitions(table).add(source, by=column, **gathered(**given))
-        click.echo(f"Stored {len(names)} partition{'s' * (len(names) != 1)} in {table}.", err=True)
+@partitions.command(context_settings=OPEN_ENDED)
+@_table
+@options.source
+@click.option("--partition", help="The name of this load, such as its date.")
+@click.option("--by", "column", help="Or a column that names each row's partition.")
+def add(table: str, source: str, db: str | None, column: str | None, **given: Any) -> None:
+    """Summarise SOURCE, replacing any partitions of the same names."""
+    with open_client(db, True) as client:
+        names = client.partitions(table).add(source, by=column, **gathered(**given))
+    click.echo(f"Stored {len(names)} partition{'s' * (len(names) != 1)} in {table}.", err=True)
 
-    for name, summary in (
-        ("rank", "Score every column over a range."),
-        ("select", "Choose columns over a range."),
-    ):
 
-        @partitions.command(name, context_settings=OPEN_ENDED, help=summary)
-        @_scoring
-        @options.method
-        @click.option("--over", multiple=True, help=_RANGE)
-        @click.option("--last", type=int, help="Only this many of the latest partitions.")
-        def score(
-            table: str, db: str, style: str, write: str | None, over: tuple[str, ...], **given: Any
-        ) -> None:
-            with open_client(db, bool(write)) as client:
-                run = getattr(client.partitions(table), click.get_current_context().command.name or "")
-                _finish(run(list(over) or None, **gathered(**given)), style, write)
+for name, summary in (
+    ("rank", "Score every column over a range."),
+    ("select", "Choose columns over a range."),
+):
 
-    @partitions.command(context_settings=OPEN_ENDED)
+    @partitions.command(name, context_settings=OPEN_ENDED, help=summary)
     @_scoring
-    @click.option("--method", "-m", default="psi", show_default=True, help="A score built on counts.")
-    @click.option("--before", multiple=True, help=f"{_RANGE} By default all before --after.")
-    @click.option("--after", multiple=True, help="Likewise. By default the last partition.")
-    def drift(table: str, db: str, style: str, write: str | None, **given: Any) -> None:
-        """Show how far each column moved between two ranges."""
-        before, after = (list(given.pop(side)) or None for side in ("before", "after"))
+    @options.method
+    @click.option("--over", multiple=True, help=_RANGE)
+    @click.option("--last", type=int, help="Only this many of the latest partitions.")
+    def score(
+        table: str, db: str, style: str, write: str | None, over: tuple[str, ...], **given: Any
+    ) -> None:
         with open_client(db, bool(write)) as client:
-            _finish(client.partitions(table).drift(before, after, **gathered(**given)), style, write)
+            run = getattr(client.partitions(table), click.get_current_context().command.name or "")
+            _finish(run(list(over) or None, **gathered(**given)), style, write)
 
-    @partitions.command("list")
-    @_table
-    @_db
-    @options.output
-    def listing(table: str, db: str, style: str) -> None:
-        """List the stored partitions."""
-        with open_client(db, False) as client:
-            show(client.partitions(table).list(), style)
 
-    return partitions
+@partitions.command(context_settings=OPEN_ENDED)
+@_scoring
+@click.option("--method", "-m", default="psi", show_default=True, help="A score built on counts.")
+@click.option("--before", multiple=True, help=f"{_RANGE} By default all before --after.")
+@click.option("--after", multiple=True, help="Likewise. By default the last partition.")
+def drift(table: str, db: str, style: str, write: str | None, **given: Any) -> None:
+    """Show how far each column moved between two ranges."""
+    before, after = (list(given.pop(side)) or None for side in ("before", "after"))
+    with open_client(db, bool(write)) as client:
+        _finish(client.partitions(table).drift(before, after, **gathered(**given)), style, write)
+
+
+@partitions.command("list")
+@_table
+@_db
+@options.output
+def listing(table: str, db: str, style: str) -> None:
+    """List the stored partitions."""
+    with open_client(db, False) as client:
+        show(client.partitions(table).list(), style)

@@ -102,9 +102,7 @@ class Aggregates:
         while self._shared["inside"][0] and time.monotonic() < deadline:
             time.sleep(0.005)
         if any(thread.daemon and not thread.name.startswith("Dummy") for thread in threading.enumerate()):
-            time.sleep(
-                max(0.0, self._last_finish + 0.5 - time.monotonic())
-            )  # for a query that now fails to end
+            time.sleep(max(0.0, self._last_finish + 0.5 - time.monotonic()))  # lets its query end
 
     def _finish(self, request: int) -> None:
         with interrupts_kept():
