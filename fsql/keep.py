@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -49,7 +50,7 @@ class Keep:
             if value is not None and not (isinstance(value, Real) and 0 < float(value) <= 1):
                 raise FsqlError(f"{name} must be above 0 and at most 1, not {value!r}.")
 
-    @property
+    @cached_property
     def rules(self) -> dict[str, Any]:
         """The rules that are set."""
         return {name: getattr(self, name) for name in RULES if getattr(self, name) is not None}
@@ -63,6 +64,8 @@ class Keep:
     def apply(self, ranked: Sequence[FeatureScore], direction: Direction) -> list[str]:
         """The kept columns of a ranking, best first."""
         usable = [row for row in ranked if row.score is not None and not row.constant]
+        if self.rules.keys() <= {"k", "fraction"}:
+            return [row.feature for row in usable[: self.count(len(ranked))]]
         importance = np.array([row.importance or 0.0 for row in usable])
         kept = np.ones(len(usable), dtype=bool)
         if self.threshold is not None:

@@ -14,6 +14,7 @@ from fsql.result import Result, Segments, gather
 from fsql.run import Origin, Run, as_list, plain
 from fsql_udfs.errors import FsqlError, choose, unknown
 from fsql_udfs.kinds import NESTED_NOTE, Kind
+from fsql_udfs.segments import ascending
 
 MOST_FEATURES = 100_000
 _COMMON = ("features", "exclude", "weight", "by", "seed")
@@ -98,7 +99,7 @@ class Request:
         task, settings = self.task, self.settings | plain(origin.read_options if origin else {})
         run = Run(self.method.name, task.table.name, task.target, settings, task.seed)
         parts = []
-        for key, outcome in sorted(outcomes, key=lambda item: [(value is None, value) for value in item[0]]):
+        for key, outcome in sorted(outcomes, key=lambda item: ascending(item[0])):
             parts.append(self.result(run, outcome, choosing, origin))
             parts[-1].segment = dict(zip(self.by, key, strict=True))
         return gather(run, parts, origin) if self.by else parts[0]

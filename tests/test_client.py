@@ -166,3 +166,16 @@ def test_many_columns_are_scored_in_several_scans(monkeypatch):
     monkeypatch.setattr("fsql.methods.filters.run._VALUES_AT_ONCE", 1)
     rows = pa.table({f"x{i}": [-i, i] for i in range(300)})
     assert fsql.Client().rank(rows, method="variance").scores == {f"x{i}": i * i for i in range(300)}
+
+
+@pytest.mark.parametrize("method", ["mi", "mrmr"])
+def test_the_repeated_autumn_hour_is_two_segments_and_nan_joins_null(routed, method):
+    routed.execute(
+        """SET TimeZone = 'Europe/Berlin';
+        CREATE TABLE t AS SELECT TIMESTAMPTZ '2026-10-25 00:30:00+00' + to_hours(i % 2) AS hour,
+            [NULL, 'NaN'::DOUBLE, 1][i % 3 + 1] AS part, i % 5 AS x, i % 7 AS y FROM range(60) r(i)"""
+    ).fetchall()
+    for by, rows in (("hour", [30, 30]), ("part", [20, 40])):
+        assert [
+            part.rows for part in fsql.Client(routed).rank("t", "y", method, by=by, features="x").values()
+        ] == rows

@@ -70,3 +70,10 @@ def test_keys_of_integers_keep_their_order_and_equal_those_of_doubles(values):
     keys, small = keys_of(pa.array(values)), np.abs(values) <= 2**53
     assert all(keys[1:] > keys[:-1])
     assert list(keys[small]) == list(keys_of(pa.array(values[small].astype(float))))
+
+
+@pytest.mark.parametrize("rows", [6, 6000])
+def test_without_a_label_missing_values_are_still_counted(rows):
+    scan = Scan(["x"])
+    scan.update(pa.record_batch({"x": [1, 2, None] * (rows // 3)}))
+    assert scan.summaries().weights.tolist() == [rows / 3] * 3

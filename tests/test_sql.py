@@ -122,3 +122,12 @@ def test_register_is_safe_to_repeat_and_stores_nothing(tmp_path):
         assert (
             con.sql("FROM duckdb_functions() WHERE function_name LIKE 'fs\\_%' ESCAPE '\\'").fetchall() == []
         )
+
+
+def test_rows_that_spill_to_a_file_give_the_clients_sample(con, monkeypatch):
+    monkeypatch.setattr("fsql.in_query.runs._HELD_BYTES", 200_000)
+    con.from_arrow(churn(9000)).create("long")
+    found = con.sql(
+        "SELECT feature, score FROM fs_rank('long', 'label', method := 'tree', max_rows := 500)"
+    ).fetchall()
+    assert dict(found) == fsql.Client(con).rank("long", "label", "tree", max_rows=500).scores

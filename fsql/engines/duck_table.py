@@ -15,6 +15,7 @@ from fsql.engines.stream import reduce_batches
 from fsql.progress import Progress
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
+from fsql_udfs.segments import segment_keys
 
 if TYPE_CHECKING:
     from fsql_udfs.scan import Scan
@@ -86,10 +87,12 @@ class DuckTable(Table):
         return self._fetch(f"{sql} QUALIFY {chance} < {rate}")
 
     def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
-        keys = self._query(f"SELECT DISTINCT {self._list(by)} FROM {self._from} ORDER BY ALL NULLS LAST")
-        for key in zip(*(column.to_pylist() for column in keys.to_arrow_table().columns), strict=True):
+        listed = ", ".join(map(self._class, by))
+        for key in segment_keys(
+            self._fetch(f"SELECT DISTINCT {listed} FROM {self._from} ORDER BY ALL NULLS LAST")
+        ):
             tests = [
-                f"{portable(name, self._types[name])} IS NOT DISTINCT FROM {self._literal(name, value)}"
+                f"{self._class(name)} IS NOT DISTINCT FROM {self._literal(name, value)}"
                 for name, value in zip(by, key, strict=True)
             ]
             part = copy(self)
@@ -98,8 +101,6 @@ class DuckTable(Table):
 
     def _scan(self, scan: "Scan", found: hook.Hook) -> "Scan":
         """Fill a scan on DuckDB's own threads."""
-        from fsql_udfs.scan import segment_keys
-
         names = [name for name in scan.columns if name in (scan.target, scan.weight) or name not in scan.by]
         plan = plan_for(scan, names, found.aggregates.waiting)
         row = ", ".join(f"c{place}: {quote(name)}" for place, name in enumerate(names))

@@ -11,6 +11,7 @@ from fsql.engines.base import Summary, Table
 from fsql.engines.stream import reduce_batches
 from fsql.progress import Progress
 from fsql_udfs.kinds import kind_of
+from fsql_udfs.segments import ascending, segment_keys
 
 _BATCH_ROWS = 1 << 16
 
@@ -51,9 +52,9 @@ class MemoryTable(Table):
 
     def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
         members: dict[tuple[Any, ...], list[int]] = {}
-        for row, key in enumerate(zip(*(self._rows[name].to_pylist() for name in by), strict=True)):
+        for row, key in enumerate(segment_keys(self._rows.select(list(by)))):
             members.setdefault(key, []).append(row)
-        for key in sorted(members, key=lambda key: [(value is None, value) for value in key]):
+        for key in sorted(members, key=ascending):
             yield key, MemoryTable(self._rows.take(members[key]), self.name)
 
     def _labels(self, label: str) -> pa.ChunkedArray:

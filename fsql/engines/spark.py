@@ -148,7 +148,7 @@ def _translated_errors() -> Iterator[None]:
     except (PySparkException, Py4JError, ConnectionError) as error:
         text = str(error.java_exception.toString()) if isinstance(error, Py4JJavaError) else str(error)
         if missing := _NO_FSQL.search(text):
-            message = f"Spark's workers lack {missing[1]}. Install 'duckdb-fsql[spark]' in their Python."
+            message = f"Spark's workers lack {missing[1]}. Install fsql's wheel in their Python."
         else:
             message = "Spark: " + re.split(r";\n|\n\s+at |\n\nJVM stacktrace", text.strip())[0]
         raise FsqlError(without_secrets(message)) from None

@@ -4,7 +4,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import IO, Any
 
 import duckdb
 import pyarrow as pa
@@ -20,6 +20,8 @@ from fsql_udfs.errors import FsqlError
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
 from fsql_udfs.scan import Scan
+
+_HELD_BYTES = 128 << 20
 
 
 class Run:
@@ -98,20 +100,32 @@ class Scanned(Streamed):
 
 
 class Spooled(Run):
-    """A method that may read the rows several times: they wait in a nameless temporary file."""
+    """A method that may read the rows several times. Past a size, they wait in a nameless temporary file."""
 
     def __init__(self, function: str, given: dict[str, Any], schema: pa.Schema) -> None:
         super().__init__(function, given, schema)
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `answer`, or with the run
-        self._writer = pa.ipc.new_file(self._file, schema)
+        self._held: list[pa.RecordBatch] = []
+        self._bytes = 0
+        self._spill: tuple[IO[bytes], pa.ipc.RecordBatchFileWriter] | None = None
 
     def feed(self, rows: pa.RecordBatch) -> None:
-        self._writer.write_batch(rows)
+        self._held.append(rows)
+        self._bytes += rows.get_total_buffer_size()
+        if self._bytes > _HELD_BYTES:
+            if self._spill is None:
+                file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `answer`, or with the run
+                self._spill = file, pa.ipc.new_file(file, self.schema)
+            for batch in self._held:
+                self._spill[1].write_batch(batch)
+            self._held.clear()
 
     def answer(self, scanned: float | None) -> Any:
-        self._writer.close()
-        with self._file:
-            return self._ask_client(_Replay(pa.ipc.open_file(self._file)))
+        if self._spill is None:
+            return self._ask_client(pa.Table.from_batches(self._held, self.schema).combine_chunks())
+        file, writer = self._spill
+        with file:
+            writer.close()
+            return self._ask_client(_Replay(pa.ipc.open_file(file)))
 
 
 class _Replay:

@@ -14,11 +14,12 @@ from fsql_udfs import states
 from fsql_udfs.arrays import Array, Ints
 from fsql_udfs.arrow_columns import Columns
 from fsql_udfs.layouts import Family
+from fsql_udfs.segments import Key as Key
+from fsql_udfs.segments import segment_keys as segment_keys
 from fsql_udfs.summaries import Summaries
 from fsql_udfs.threads import cores, parallel_map
 
 Answer = TypeVar("Answer")
-Key = tuple[Any, ...]
 
 _MOST_ROWS_AT_ONCE = 1 << 17
 _WORTH_A_THREAD = 1 << 14  # cells
@@ -47,7 +48,7 @@ class Snapshot:
 
 
 class Scan:
-    """A summary for each feature and segment. Without a target, a feature is its own label."""
+    """A summary for each feature and segment. Without a target, all rows are of one class."""
 
     def __init__(
         self,
@@ -92,16 +93,23 @@ class Scan:
             )
         return np.array([self._segments[key] for key in keys], np.int64)
 
-    def adopt(self, summaries: Array) -> int:
-        """Take over a segment's summaries, leaving them empty. Returns its number for `name_segments`."""
-        block = summaries.copy()
-        summaries.view(np.uint8)[:] = 0
+    def adopt(self, firsts: Ints) -> Ints:
+        """Take over some segments' summaries, leaving them empty. Returns numbers for `name_segments`."""
+        block = states.new_states(len(firsts) * len(self.features))
+        size, numbers = block.itemsize * len(self.features), states.addresses_of(block)[:: len(self.features)]
         self._blocks.append(block)
-        return block.ctypes.data
+        for source, target in zip(firsts.tolist(), numbers.tolist(), strict=True):
+            ctypes.memmove(target, source, size)
+            ctypes.memset(source, 0, size)
+        return numbers
 
     def name_segments(self, keys: Sequence[Key], numbers: Sequence[float | None]) -> None:
         """Say which adopted segment is which."""
-        adopted = {block.ctypes.data for block in self._blocks}
+        adopted = {
+            first
+            for block in self._blocks
+            for first in states.addresses_of(block)[:: len(self.features)].tolist()
+        }
         self._segments |= {
             key: int(number) for key, number in zip(keys, numbers, strict=True) if number in adopted
         }
@@ -212,14 +220,6 @@ class Scan:
         )
         step = max(1, -(-count // (4 * cores() if cells >= _WORTH_A_THREAD else 1)))
         return [slice(start, start + step) for start in range(0, count, step)]
-
-
-def segment_keys(values: pa.Table | pa.RecordBatch) -> list[Key]:
-    """Each row as a tuple, in which NaN, being missing, is None."""
-    columns = (
-        [None if value != value else value for value in column.to_pylist()] for column in values.columns
-    )
-    return list(zip(*columns, strict=True))
 
 
 def _release(blocks: list[Array]) -> None:

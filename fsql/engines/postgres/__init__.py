@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from fsql_udfs.errors import FsqlError
 
 if find_spec("psycopg") is None:
-    raise FsqlError("Postgres needs psycopg. Run: pip install 'duckdb-fsql[postgres]'")
+    raise FsqlError("Postgres needs psycopg. Run: pip install 'psycopg[binary]'")
 
 from fsql.engines.postgres.engine import PostgresEngine
 

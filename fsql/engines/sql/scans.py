@@ -149,5 +149,6 @@ def _add_counts(
                     again.append(position)
                     refined[name] = more
                     continue
-            add_cells(scan, position, by_segment(values, len(x)), x, y, weights[:, None], y.type)
+            y, y_type = (None, pa.float64()) if label is None else (y, y.type)
+            add_cells(scan, position, by_segment(values, len(x)), x, y, weights[:, None], y_type)
         positions, firsts = again, refined

@@ -8,8 +8,7 @@ import numpy as np
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql_udfs.arrays import Bools
 from fsql_udfs.coding import Coding, Rule
-from fsql_udfs.kernels.keys import MISSING
-from fsql_udfs.levels import BALANCED, DEFAULT_BINS, MOST_WHOLE_NUMBERS, Levels, check_bins, levels_of
+from fsql_udfs.levels import BALANCED, DEFAULT_BINS, MOST_WHOLE_NUMBERS, check_bins, levels_of
 from fsql_udfs.scan import Scan
 from fsql_udfs.scores.chance import expected_mi
 from fsql_udfs.scores.information import mi
@@ -20,7 +19,6 @@ NOISE = "no better than chance"
 _FEW_ROWS_A_LEVEL = 20
 _UNIQUE_SHARE = 0.99
 _STANDARD_ERRORS = 3.0
-_ROUNDING = 1e-11
 
 
 class Survey:
@@ -31,26 +29,18 @@ class Survey:
         self.task = task
         self.label = len(task.features)
         names = task.features if task.target is None else (*task.features, task.target)
-        # Without a label, a column's summary leaves out its own NULLs; that of the weight tells the total.
-        whole = task.target or task.weight
-        scan = Scan((*task.features, *filter(None, [whole])), task.target, task.weight)
+        scan = Scan(names, task.target, task.weight)
         self._summaries = summaries = task.table.summarise(scan)
         self._binning = bins, binning
         levels = levels_of(summaries, bins, binning)
         if task.target is not None and self._binning != (None, BALANCED):
             (levels[-1],) = levels_of(summaries[self.label])
-        rows, skipped = int(summaries.headers["rows"][-1]), int(summaries.headers["skipped"][-1])
-        self.rows, self.skipped = (rows + skipped, 0) if whole is None else (rows, skipped)
-        self.weight = float(self.rows if whole is None else levels[-1].weights.sum())
-        present = np.array([len(column.keys) for column in levels[: len(names)]])
-        if task.target is None:
-            levels = [_with_missing(column, self.weight) for column in levels[: len(names)]]
+        self.rows, self.skipped = int(summaries.headers["rows"][-1]), int(summaries.headers["skipped"][-1])
+        self.weight = float(levels[-1].weights.sum())
         self.coding = Coding(names, tuple(map(Rule.of, levels)), task.target, task.weight)
         self.ordered: Bools = np.array([task.table.columns[name].ordered for name in names])
         self.levels = np.array([len(column.keys) for column in levels])
-        self.values = (
-            np.diff(summaries.x_starts)[: len(names)] + self.levels - present
-        )  # distinct, NULL included
+        self.values = np.diff(summaries.x_starts)  # distinct, NULL included
 
     @cached_property
     def thin(self) -> Bools:
@@ -106,12 +96,3 @@ class Survey:
         for row in scores:
             row.n = self.weight
         return Outcome(scores, self.rows, self.skipped)
-
-
-def _with_missing(levels: Levels, total: float) -> Levels:
-    """The levels, and one for NULL if they hold less than the total weight."""
-    missing = total - levels.weights.sum()
-    if missing <= _ROUNDING * total:
-        return levels
-    keys, values = np.append(levels.keys, MISSING), np.append(levels.values, np.nan)
-    return Levels(levels.ordered, keys, values, np.append(levels.weights, missing))

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from fsql_udfs import layouts as lay
 from fsql_udfs.kernels.columns import block_at, key_at
 from fsql_udfs.kernels.count_cells import WIDTH
 from fsql_udfs.kernels.count_table import adapt, add, add_exactly
-from fsql_udfs.kernels.grid import grid_at, ticks_of, weights_of, x_index_of, y_index_of
+from fsql_udfs.kernels.grid import grid_at, weights_of, x_index_of, y_index_of
 from fsql_udfs.kernels.index import find, index_at, mass_of, parts_of
 from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kernels.memory import (
@@ -23,10 +24,10 @@ from fsql_udfs.kernels.memory import (
 )
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import AHEAD, cell_of, expect_row, expect_slot, reserve, state_at
+from fsql_udfs.kernels.ticks import FULL, SPENT, tick_of
 from fsql_udfs.kernels.work import WORK, state_of
 from fsql_udfs.layouts import WEIGHT, X, Y
 
-_FEW_CLASSES, _MOST_TICKS = 4, 48  # their product is what a cell may take past its guard
 _TALLY = 512  # pairs of codes that a block counts by itself
 
 
@@ -114,48 +115,45 @@ def _pour(state: Record, x: Record, y: Record, weights: Pointer) -> None:
 
 @inner
 def _tick(state: Record, x: Record, y: Record, weights: Pointer) -> None:
-    """`_pour` for unweighted rows of few classes, which touches a cell's weight only once in many rows."""
-    grid = state.grid
-    x_index, width, held, ticks = (
-        x_index_of(grid),
-        index_at(y_index_of(grid)).cells,
-        weights_of(grid),
-        ticks_of(grid),
-    )
-    rows, columns, spare = _locate(x_index, x), _locate(y_index_of(grid), y), index_at(x_index).cells * width
-    later, waiting, mass = int32s(x.low), 0, mass_of(x_index)
-    ticks[spare] = _MOST_TICKS
+    """`_pour` through the byte counters, which leave only one row in many for the grid itself."""
+    grid, x_index, y_index = grid_at(state.grid), x_index_of(state.grid), y_index_of(state.grid)
+    ticks, shift, classes = state.grid + grid.ticks, grid.shift, index_at(y_index).cells
+    keys, columns, later, waiting = int64s(x.keys), _locate(y_index, y), int32s(x.low), 0
+    bytes_at = int64s(x.spare)
     for i in range(x.rows):
-        row, column = as_int(rows[i]), as_int(columns[i])
-        pair = row * width + column if (row | column) >= 0 else spare
-        full = ticks[pair] == _MOST_TICKS
-        ticks[pair] += not full
+        bytes_at[i] = tick_of(ticks, shift, classes, keys[i], as_int(columns[i]))
+        prefetch(bytes_at[i])
+    for i in range(x.rows):
+        left = uint8s(bytes_at[i])[0]
+        uint8s(bytes_at[i])[0] = left - (left > SPENT)
         later[waiting] = i
-        waiting += full
+        waiting += left <= SPENT
+    nodes, slots = parts_of(x_index)
+    rows, mass, held = int32s(x.low + 4 * x.rows), mass_of(x_index), weights_of(state.grid)
     for place in range(waiting):
-        row = as_int(rows[later[place]])
+        row = rows[place] = find(nodes, slots, keys[later[place]])
         prefetch(x_index + index_at(x_index).mass + WORD * row)
-        prefetch(grid + grid_at(grid).weights + WORD * row * width)
-    limit, labelled = index_at(x_index).share * grid_at(grid).total, x.rows
+        prefetch(state.grid + grid.weights + WORD * row * classes)
+    limit, labelled = index_at(x_index).share * grid.total, x.rows
     for place in range(waiting):
-        i = as_int(later[place])
-        row, column = as_int(rows[i]), as_int(columns[i])
-        pair = row * width + column
-        if (row | column) >= 0 and mass[row] + ticks[pair] < limit:
-            mass[row] += ticks[pair] + 1
-            held[pair] += ticks[pair] + 1
-            ticks[pair] = 0
+        i, row = as_int(later[place]), as_int(rows[place])
+        left = uint8s(bytes_at[i])[0]
+        moved = FULL - left + 1 if left else 1
+        if (row | columns[i]) >= 0 and mass[row] + moved < limit:
+            mass[row] += moved
+            held[row * classes + columns[i]] += moved
+            uint8s(bytes_at[i])[0] = FULL if left else 0
         elif weights[i] > 0:
-            add_exactly(state, key_at(x, i), key_at(y, i), 1.0)
+            add_exactly(state, keys[i], key_at(y, i), 1.0)
         else:
             labelled -= 1
-    grid_at(grid).total += labelled
+    grid.total += labelled
 
 
 @inner
 def _list(state: Record, x: Record, y: Record, weights: Pointer) -> None:
     if state.count + x.rows > state.capacity:
-        reserve(state, state.count + x.rows)
+        reserve(state, max(state.count + x.rows, min(4 * state.count, lay.EXACT_CELLS)))
     keys, held, at = int64s(state.cells), float64s(state.cells), WIDTH * state.count
     for i in range(x.rows):
         keys[at + X], keys[at + Y], held[at + WEIGHT] = key_at(x, i), key_at(y, i), weights[i]
@@ -178,7 +176,7 @@ def _hash(state: Record, x: Record, y: Record, weights: Pointer) -> None:
 @separate(WORK)
 def _update_rounded(work: Record) -> None:
     state, x, y, weights = state_at(work.state), block_at(work.x), block_at(work.y), float64s(work.weights)
-    if work.weighted or index_at(y_index_of(state.grid)).cells > _FEW_CLASSES:
+    if work.weighted or x.levels or not grid_at(state.grid).ticks:
         _pour(state, x, y, weights)
     else:
         _tick(state, x, y, weights)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Floats, Ints
-from fsql_udfs.kernels.grid import ticks_of, weights_of, x_index_of, y_index_of
+from fsql_udfs.kernels.grid import weight_at, x_index_of, y_index_of
 from fsql_udfs.kernels.index import firsts_of, index_at
 from fsql_udfs.kernels.memory import Record, as_int, bit_length, float64s, inlined, inner, int64s
 from fsql_udfs.kernels.rounding import ALL_CELLS, partition, totals
@@ -39,14 +39,9 @@ def gather(state: Record) -> tuple[Cells, Ints, Ints]:
     all_x, all_y = np.empty(len(weights), np.int64), np.empty(len(weights), np.int64)
     for i in range(count):
         all_x[i], all_y[i] = x[rows + i], y[columns + i]
-    held, ticks = weights_of(grid), ticks_of(grid)
     for row in range(rows):
         for column in range(columns):
-            all_x[count], all_y[count], weights[count] = (
-                x[row],
-                y[column],
-                held[row * columns + column] + ticks[row * columns + column],
-            )
+            all_x[count], all_y[count], weights[count] = x[row], y[column], weight_at(grid, row, column)
             count += weights[count] > 0
     return (all_x[:count], all_y[:count], weights[:count]), x_keys, y_keys
 

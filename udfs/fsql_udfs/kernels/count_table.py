@@ -16,6 +16,7 @@ from fsql_udfs.kernels.memory import (
 from fsql_udfs.kernels.rounding import totals
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import STATE, cell_of, empty, is_full, reserve
+from fsql_udfs.kernels.ticks import open_ticks, ticks_size
 from fsql_udfs.layouts import WEIGHT, X, Y
 
 _MOST_PAIRS = 3 << 19  # in a grid
@@ -90,11 +91,15 @@ def _round(state: Record) -> None:
     rows, columns = len(x_firsts), len(y_firsts)
     empty(state)
     if rows * columns <= min(_MOST_PAIRS, 16 * len(x)) and max(rows, columns) <= MOST_CELLS:
-        y_mass = totals(y, weights, columns)
-        x_index = build_index(x_firsts, x_levels, totals(x, weights, rows), x_share)
+        x_mass, y_mass = totals(x, weights, rows), totals(y, weights, columns)
+        x_index = build_index(x_firsts, x_levels, x_mass, x_share)
         y_index = build_index(y_firsts, y_levels, y_mass, y_share)
         if len(x_index) and len(y_index):
-            state.grid, state.listed = new_grid(x_index, y_index, rows * columns, y_mass.sum()), True
+            state.grid = new_grid(x_index, y_index, rows * columns, ticks_size(columns), y_mass.sum())
+            state.listed, grid = True, grid_at(state.grid)
+            grid.shift = state.x_shift
+            if grid.ticks:
+                open_ticks(state.grid + grid.ticks, grid.shift, columns, x_firsts, x_levels, x_mass)
     if state.grid:
         for i in range(len(x)):
             weights_of(state.grid)[x[i] * columns + y[i]] = weights[i]

@@ -3,7 +3,7 @@
 from fsql_udfs.arrays import Ints
 from fsql_udfs.kernels.count_cells import WIDTH, Cells, collapse, gather, round_cells
 from fsql_udfs.kernels.count_table import adapt, add
-from fsql_udfs.kernels.grid import grid_at, ticks_of, weights_of, x_index_of, y_index_of
+from fsql_udfs.kernels.grid import grid_at, weight_at, x_index_of, y_index_of
 from fsql_udfs.kernels.index import firsts_of, index_at
 from fsql_udfs.kernels.memory import (
     WORD,
@@ -32,11 +32,11 @@ def merge(target: Record, source: Record) -> None:
         target.grid = cloned(grid, grid_at(grid).size) if grid else 0
         return
     if grid:
-        x_index, y_index, held = x_index_of(grid), y_index_of(grid), weights_of(grid)
+        x_index, y_index = x_index_of(grid), y_index_of(grid)
         columns = index_at(y_index).cells
         for row in range(index_at(x_index).cells):
             for column in range(columns):
-                weight = held[row * columns + column] + ticks_of(grid)[row * columns + column]
+                weight = weight_at(grid, row, column)
                 if weight > 0:
                     add(target, firsts_of(x_index)[row], firsts_of(y_index)[column], weight)
     keys, weights = int64s(source.cells), float64s(source.cells)

@@ -27,6 +27,7 @@ from fsql_udfs.kernels.memory import (
     inner,
     int64s,
     resized,
+    uint8s,
 )
 from fsql_udfs.kernels.read_keys import read_keys
 from fsql_udfs.kernels.read_numbers import read_numbers
@@ -68,6 +69,13 @@ def _weigh(rows: Record, label: Record, scratch: Record, start: int, known: int)
 
 
 @inlined
+def _one_class(label: Record, size: int) -> None:
+    label.rows, label.levels, int64s(label.keys)[0] = size, 1, 0
+    for i in range(size):
+        uint8s(label.codes)[i] = 0
+
+
+@inlined
 def _may_lack(label: Record) -> bool:
     lacking = False
     if label.values:
@@ -101,19 +109,20 @@ def _take_bins(rows: Record, work: Record, scratch: Record, start: int) -> int:
 
 
 @inlined
-def _describe(state: Record, width: int, feature: Record, label: Record) -> None:
-    state.width, state.x_kind, state.y_kind, state.ticks = width, feature.kind, label.kind, feature.ticks
+def _describe(state: Record, width: int, feature: Record, label_kind: int) -> None:
+    state.width, state.x_kind, state.y_kind, state.ticks = width, feature.kind, label_kind, feature.ticks
     state.integers = feature.layout not in (lay.FLOAT32, lay.FLOAT64) and feature.divisor == 1
 
 
 @inner
-def _take_note(work: Record, feature: Record, label: Record, known: Pointer) -> None:
+def _take_note(work: Record, feature: Record, label: int, known: Pointer) -> None:
     """Count the rows, and keep the columns' kinds and the greatest text label."""
     weights, labels = float64s(work.weights), block_at(work.y)
-    texts = label.layout >= lay.TEXT_VIEW and work.y != work.x
+    kind = column_at(label).kind if label else lay.NUMBER
+    texts = label != 0 and column_at(label).layout >= lay.TEXT_VIEW
     if work.state:
         state = state_at(work.state)
-        _describe(state, work.width, feature, label)
+        _describe(state, work.width, feature, kind)
         state.rows += known[_LABELLED]
         state.skipped += known[_UNLABELLED]
         if texts:
@@ -122,7 +131,7 @@ def _take_note(work: Record, feature: Record, label: Record, known: Pointer) -> 
     for i in range(labels.rows):
         state = state_of(work, i)
         if not state.width:
-            _describe(state, work.width, feature, label)
+            _describe(state, work.width, feature, kind)
         state.rows += weights[i] > 0
         state.skipped += int64s(work.weights)[i] < 0  # the sign of -0.0
         if texts and weights[i] > 0:
@@ -150,6 +159,9 @@ def _feed(rows: Record, room: int, stride: int) -> int:
             else:
                 read_keys(label)
                 label.values = 0
+        elif not paired:
+            place_block(address, size)
+            _one_class(label, min(BLOCK_ROWS, rows.count - start))
         problem = _weigh(rows, label, scratch, start, address + block_size(size))
         if problem:
             return problem
@@ -161,7 +173,7 @@ def _feed(rows: Record, room: int, stride: int) -> int:
             address = blocks + start // BLOCK_ROWS * stride
             known = address + block_size(size)
             work.states, work.weights = rows.states + WORD * start, known + WORD * _WEIGHTS
-            work.y = address if rows.label else feature_block
+            work.y = address if rows.label or not paired else feature_block
             problem = _take_bins(rows, work, scratch, start) if rows.bins else lay.OK
             if problem:
                 return problem
@@ -170,9 +182,7 @@ def _feed(rows: Record, room: int, stride: int) -> int:
                 read_keys(scratch)
             else:
                 read_numbers(scratch)
-            _take_note(
-                work, column_at(feature), column_at(rows.label if rows.label else feature), int64s(known)
-            )
+            _take_note(work, column_at(feature), rows.label, int64s(known))
             if rows.family == _COUNTS:
                 count_blocks.update(work)
             elif paired:

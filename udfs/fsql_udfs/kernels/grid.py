@@ -3,21 +3,24 @@
 import numpy as np
 
 from fsql_udfs.arrays import Ints
+from fsql_udfs.kernels.index import firsts_of, index_at
 from fsql_udfs.kernels.memory import WORD, Pointer, float64s, inlined, inner, int64s, record, uint8s, zeroed
+from fsql_udfs.kernels.ticks import FULL, tick_of
 
-# One piece of memory: this header, the label's index, the feature's index, the weights, and a byte
-# for each weight: rows of weight 1 are first counted there, since bytes stay in the processor's cache.
-GRID, grid_at = record(size=np.int64, x_index=np.int64, weights=np.int64, ticks=np.int64, total=np.float64)
+# One piece of memory: this header, the label's index, the feature's index, the weights, and any `ticks`.
+GRID, grid_at = record(
+    size=np.int64, x_index=np.int64, weights=np.int64, ticks=np.int64, shift=np.int64, total=np.float64
+)
 _HEADER = GRID.itemsize
 
 
 @inner
-def new_grid(x_index: Ints, y_index: Ints, pairs: int, total: float) -> int:
+def new_grid(x_index: Ints, y_index: Ints, pairs: int, tick_bytes: int, total: float) -> int:
     """The address of a grid whose `pairs` weights are zero."""
     ticks = _HEADER + WORD * (len(y_index) + len(x_index) + pairs)
-    address = zeroed(ticks + pairs + 1)
+    address = zeroed(ticks + tick_bytes)
     grid = grid_at(address)
-    grid.size, grid.total, grid.ticks = ticks + pairs + 1, total, ticks
+    grid.size, grid.total, grid.ticks = ticks + tick_bytes, total, ticks if tick_bytes else 0
     grid.x_index, grid.weights = _HEADER + WORD * len(y_index), ticks - WORD * pairs
     for i in range(len(y_index)):
         int64s(address + _HEADER)[i] = y_index[i]
@@ -45,6 +48,12 @@ def weights_of(grid: int) -> Pointer:
 
 
 @inlined
-def ticks_of(grid: int) -> Pointer:
-    """The rows counted for each pair that its weight does not hold yet. One spare byte follows."""
-    return uint8s(grid + grid_at(grid).ticks)
+def weight_at(address: int, row: int, column: int) -> float:
+    """The weight of a pair of cells, with the rows that its byte has counted."""
+    grid, columns = grid_at(address), index_at(y_index_of(address)).cells
+    weight: float = weights_of(address)[row * columns + column]
+    if grid.ticks:
+        key = firsts_of(x_index_of(address))[row]
+        left = uint8s(tick_of(address + grid.ticks, grid.shift, columns, key, column))[0]
+        weight += FULL - left if left else 0
+    return weight

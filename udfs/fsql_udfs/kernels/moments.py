@@ -239,7 +239,7 @@ def _round(state: Record) -> None:
             int64s(address)[word] = rows[cell * CLASS_WIDTH + word]
         mass[cell] = float64s(address)[WEIGHT]
     index = build_index(firsts, levels, mass, _LABEL_SHARE) if len(firsts) <= MOST_CELLS else firsts[:0]
-    state.grid = new_grid(firsts[:0], index, 0, mass.sum()) if len(index) else 0
+    state.grid = new_grid(firsts[:0], index, 0, 0, mass.sum()) if len(index) else 0
     state.rounded, state.limit = 1, max(lay.EXACT_CELLS, 2 * state.count)
 
 

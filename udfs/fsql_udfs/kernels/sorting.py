@@ -66,6 +66,7 @@ def rank(keys: Ints) -> Ints:
         if cached and recent[slot] == key and recent[slot + 1] >= 0:
             keys[i] = recent[slot + 1]
             continue
+        cached &= listed < 4 << _RECENT_BITS or 2 * listed < i
         recent[slot] = pairs[2 * listed] = key
         recent[slot + 1] = pairs[2 * listed + 1] = keys[i] = listed
         listed += 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from fsql_udfs import layouts as lay
 from fsql_udfs import states
-from fsql_udfs.arrays import Bools, Floats
+from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.native import api
 from fsql_udfs.native.callbacks import ANSWER, GROUP, LAPLACIAN, SCAN
@@ -25,9 +25,7 @@ def finish(address: int, waiting: Mapping[int, Scan]) -> None:
     addresses = states.view(groups, count, np.dtype(np.int64))
     try:
         if number == SCAN:
-            _write(
-                vector, offset, np.array([_hand_over(group, waiting) for group in addresses.tolist()], float)
-            )
+            _write(vector, offset, _hand_over(addresses, waiting))
         elif number == LAPLACIAN:
             from fsql_udfs.scores.lists import laplacian
 
@@ -44,15 +42,21 @@ def finish(address: int, waiting: Mapping[int, Scan]) -> None:
     request["done"] = True
 
 
-def _hand_over(group: int, waiting: Mapping[int, Scan]) -> float:
-    """Move a group's summaries into a new segment of the waiting scan; the answer is that segment's key."""
-    summaries, count, family, run = states.view(group + _SCANNED_AT, 1, GROUP["scanned"])[0].tolist()
-    if not count:
-        return np.nan
-    scan = waiting.get(run)
-    if scan is None or (len(scan.features), scan.family) != (count, family):
-        raise FsqlError(lay.PROBLEMS[lay.BAD_PLAN])
-    return scan.adopt(states.view(summaries, count, states.STATE))
+def _hand_over(groups: Ints, waiting: Mapping[int, Scan]) -> Floats:
+    """Move each group's summaries into a new segment of the waiting scan; the answers are their numbers."""
+    kind = GROUP["scanned"]
+    scanned = np.frombuffer(
+        b"".join(ctypes.string_at(at + _SCANNED_AT, kind.itemsize) for at in groups.tolist()), kind
+    )
+    numbers = np.full(len(groups), np.nan)
+    for run in np.unique(scanned["run"][scanned["count"] > 0]).tolist():
+        scan, own = waiting.get(run), (scanned["run"] == run) & (scanned["count"] > 0)
+        if scan is None or set(scanned[own][["count", "family"]].tolist()) != {
+            (len(scan.features), scan.family)
+        }:
+            raise FsqlError(lay.PROBLEMS[lay.BAD_PLAN])
+        numbers[own] = scan.adopt(scanned["summaries"][own])
+    return numbers
 
 
 def _write(vector: int, offset: int, values: Floats) -> None:
