@@ -1,5 +1,10 @@
 """Which DuckDB connections have the native aggregates."""
 
+import atexit
+import sys
+import time
+import traceback
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -7,6 +12,7 @@ import duckdb
 
 from fsql_udfs.native import hook
 
+_SECONDS_TO_END = 10
 _KNOWN: WeakKeyDictionary[duckdb.DuckDBPyConnection, bool] = WeakKeyDictionary()
 
 
@@ -29,3 +35,18 @@ def is_native(connection: duckdb.DuckDBPyConnection) -> bool:
         asked = "FROM duckdb_functions() WHERE function_name = 'fs_scan' LIMIT 1"
         _KNOWN[connection] = hook.installed() is not None and bool(connection.sql(asked).fetchall())
     return _KNOWN[connection]
+
+
+@atexit.register
+def _end_queries() -> None:
+    """Stop the queries of daemon threads now: one that returns during shutdown aborts the process."""
+    deadline = time.monotonic() + _SECONDS_TO_END
+    while time.monotonic() < deadline and any(
+        frame.f_globals.get("__package__") == "duckdb"
+        for top in sys._current_frames().values()
+        for frame, _ in traceback.walk_stack(top)
+    ):
+        for connection in list(_KNOWN):
+            with suppress(duckdb.Error):  # it may be closed
+                connection.interrupt()
+        time.sleep(0.01)

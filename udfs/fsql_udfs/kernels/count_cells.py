@@ -110,6 +110,8 @@ def _round_axis(
 ) -> tuple[Ints, Axis]:
     share = 16 / (_FINEST if finer else most)
     most = ALL_CELLS if kind == lay.CATEGORY else _NARROW_BAND if finer else most
+    if not shift and len(keys) <= most:
+        return ids, (keys, np.zeros_like(keys), 0, share)
     cell_of, firsts, levels, shift = partition(
         keys, totals(ids, weights, len(keys)), shift, most, share, final
     )

@@ -37,13 +37,20 @@ from fsql_udfs.kernels.work import WORK, out_at, rows_at, state_of, work_at
 
 _COLUMN_BYTES, _WORK_BYTES = COLUMN.itemsize, WORK.itemsize
 _COUNTS, _CLASSES, _PAIRS, _LISTS = map(int, lay.Family)
-_LABELLED, _UNLABELLED, _WEIGHTS = 0, 1, 8  # words of what is known about a block's rows
+_ONES = np.ones(BLOCK_ROWS)
+_LABELLED, _UNLABELLED, _ADDRESS, _WEIGHTS = 0, 1, 2, 8  # words of what is known about a block's rows
 
 
 @inner
 def _weigh(rows: Record, label: Record, scratch: Record, start: int, known: int) -> int:
     """Give each row of a block its weight, which is -0.0 if it has no label."""
-    size, weights = min(BLOCK_ROWS, rows.count - start), float64s(known + WORD * _WEIGHTS)
+    size, facts = min(BLOCK_ROWS, rows.count - start), int64s(known)
+    lacking = rows.label != 0 and _may_lack(label)
+    facts[_LABELLED], facts[_UNLABELLED], facts[_ADDRESS] = size, 0, as_int(_ONES.ctypes.data)
+    if not rows.weight and not lacking:
+        return lay.OK
+    facts[_ADDRESS] = known + WORD * _WEIGHTS
+    weights = float64s(facts[_ADDRESS])
     if rows.weight:
         aim(scratch, rows.weight, start, size)
         read_numbers(scratch)
@@ -57,14 +64,14 @@ def _weigh(rows: Record, label: Record, scratch: Record, start: int, known: int)
         for i in range(size):
             weights[i] = 1.0
     unlabelled = labelled = 0
-    if rows.label and _may_lack(label):
+    if lacking:
         for i in range(size):
             if key_at(label, i) == MISSING if label.values == 0 else np.isnan(float64s(label.values)[i]):
                 weights[i] = -0.0
                 unlabelled += 1
     for i in range(size):
         labelled += weights[i] > 0
-    int64s(known)[_LABELLED], int64s(known)[_UNLABELLED] = labelled, unlabelled
+    facts[_LABELLED], facts[_UNLABELLED] = labelled, unlabelled
     return lay.OK
 
 
@@ -78,6 +85,9 @@ def _one_class(label: Record, size: int) -> None:
 @inlined
 def _may_lack(label: Record) -> bool:
     lacking = False
+    column = column_at(label.column)
+    if column.layout <= lay.UINT128 and not column.valid:
+        return False
     if label.values:
         for i in range(label.rows):
             lacking |= np.isnan(float64s(label.values)[i])
@@ -172,7 +182,8 @@ def _feed(rows: Record, room: int, stride: int) -> int:
         for start in range(0, rows.count, BLOCK_ROWS):
             address = blocks + start // BLOCK_ROWS * stride
             known = address + block_size(size)
-            work.states, work.weights = rows.states + WORD * start, known + WORD * _WEIGHTS
+            work.states, work.weights = rows.states + WORD * start, int64s(known)[_ADDRESS]
+            work.plain = work.weights != known + WORD * _WEIGHTS
             work.y = address if rows.label or not paired else feature_block
             problem = _take_bins(rows, work, scratch, start) if rows.bins else lay.OK
             if problem:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Ints
-from fsql_udfs.kernels.columns import block_at, key_at
+from fsql_udfs.kernels.columns import block_at, column_at, key_at
 from fsql_udfs.kernels.grid import grid_at, new_grid, y_index_of
 from fsql_udfs.kernels.index import MOST_CELLS, build_index, find, index_at, mass_of, parts_of
 from fsql_udfs.kernels.keys import MISSING
@@ -132,6 +132,37 @@ def _pair_sums(
     return total, x_sum, y_sum, xx, yy, xy
 
 
+@summing
+def _plain_pair_sums(x: Pointer, y: Pointer, rows: int) -> tuple[float, ...]:
+    """`_pair_sums` where every row counts once. A missing value makes the sums NaN."""
+    x_sum = y_sum = xx = yy = xy = 0.0
+    for i in range(rows):
+        dx, dy = _distance(x[i], x[0], x[i] != x[0]), _distance(y[i], y[0], y[i] != y[0])
+        x_sum, y_sum, xx, yy, xy = x_sum + dx, y_sum + dy, xx + dx * dx, yy + dy * dy, xy + dx * dy
+    return float(rows), x_sum, y_sum, xx, yy, xy
+
+
+@summing
+def _plain_two_class_sums(x: Pointer, codes: Pointer, rows: int, origins: Pointer, sums: Pointer) -> bool:
+    """`_class_sums` for codes 0 and 1 at once, where every row counts once; false if one is missing."""
+    ones = first_0 = first_1 = second_0 = second_1 = 0.0
+    origin_0, origin_1 = origins[0], origins[1]
+    for i in range(rows):
+        one = codes[i] != 0
+        d_0, d_1 = _distance(x[i], origin_0, not one), _distance(x[i], origin_1, one)
+        ones, first_0, first_1 = ones + (1.0 if one else 0.0), first_0 + d_0, first_1 + d_1
+        second_0, second_1 = second_0 + d_0 * d_0, second_1 + d_1 * d_1
+    sums[0], sums[1], sums[2], sums[3], sums[4], sums[5] = (
+        rows - ones,
+        first_0,
+        second_0,
+        ones,
+        first_1,
+        second_1,
+    )
+    return bool(second_0 + second_1 == second_0 + second_1)
+
+
 @inlined
 def _centred(total: float, origin: float, first: float, second: float) -> tuple[float, float, float]:
     return origin, first / total, second - first * (first / total)
@@ -152,11 +183,15 @@ def update_pairs(work: Record) -> None:
         float64s(work.weights),
         x_block.rows,
     )
+    plain = work.plain and not column_at(x_block.column).valid
     whole_block = work.state and not (x_block.wide or y_block.wide)
     for i in range(rows):
         if weights[i] > 0 and x[i] == x[i]:
             if whole_block:
-                total, x_sum, y_sum, xx, yy, xy = _pair_sums(x, y, weights, rows, x[i], y[i])
+                sums = _plain_pair_sums(x, y, rows if plain else 0)
+                if not plain or np.isnan(sums[3]):
+                    sums = _pair_sums(x, y, weights, rows, x[i], y[i])
+                total, x_sum, y_sum, xx, yy, xy = sums
                 x_moments, y_moments = _centred(total, x[i], x_sum, xx), _centred(total, y[i], y_sum, yy)
                 _absorb_pair(state_at(work.state), total, x_moments, y_moments, xy - x_sum * (y_sum / total))
                 return
@@ -165,7 +200,7 @@ def update_pairs(work: Record) -> None:
 
 
 @inner
-def _update_coded(state: Record, block: Record, label: Record, weights: Pointer) -> None:
+def _update_coded(state: Record, block: Record, label: Record, weights: Pointer, plain: bool) -> None:
     """Sum a block for each code of its label, from the first value that has the code."""
     x, codes, rows, classes = float64s(block.values), uint8s(label.codes), block.rows, label.levels
     origins, sums = float64s(block.spare), float64s(block.keys)
@@ -188,10 +223,12 @@ def _update_coded(state: Record, block: Record, label: Record, weights: Pointer)
                 sums[at + 1] + weights[i] * d,
                 sums[at + 2] + weights[i] * d * d,
             )
+    plain = plain and classes == 2 and not column_at(block.column).valid
+    summed = classes > _FEW_CLASSES or (plain and _plain_two_class_sums(x, codes, rows, origins, sums))
     for code in range(classes):
         if origins[code] == origins[code]:
             total, first, second = sums[3 * code], sums[3 * code + 1], sums[3 * code + 2]
-            if classes <= _FEW_CLASSES:
+            if not summed:
                 total, first, second = _class_sums(x, weights, codes, code, rows, origins[code])
             row = _class_row(state, int64s(label.keys)[code], total)
             _absorb_class(row, total, *_centred(total, origins[code], first, second))
@@ -248,7 +285,7 @@ def update_classes(work: Record) -> None:
     """Add one block of a feature, by the values of its label."""
     block, label, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
     if work.state and label.levels and not block.wide:
-        _update_coded(state_at(work.state), block, label, weights)
+        _update_coded(state_at(work.state), block, label, weights, work.plain != 0)
         if is_full(state_at(work.state)):
             _round(state_at(work.state))
         return

@@ -11,7 +11,7 @@ import numpy as np
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.kernels.memory import WORD, inlined, inner, int64s, uint8s
 
-FEW_CLASSES, FULL, SPENT = 4, 49, 1  # a cell may pass its guard by one countdown for each class
+FEW_CLASSES, FULL, SPENT = 4, 65, 1  # a cell may pass its guard by one countdown for each class
 _PAGES, _PAGE_BITS = 256, 8  # a page is a run of cells; each has one place, and says who holds it
 _TAGS = WORD * _PAGES
 

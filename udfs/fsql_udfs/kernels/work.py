@@ -29,6 +29,7 @@ WORK, work_at = record(
     y=np.int64,
     weights=np.int64,
     weighted=np.int64,  # whether a weight column was given
+    plain=np.int64,  # whether every weight is 1
 )
 
 # Growing arrays of words, to which summaries are appended one after the other.

@@ -2,7 +2,6 @@
 
 import atexit
 import ctypes
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -48,7 +47,6 @@ class Aggregates:
         finisher = ctypes.cast(self._finisher, api.Handle).value
         self._shared = np.array([(0, finisher, False, ctypes.addressof(self._messages))], callbacks.SHARED)
         self._calls: dict[tuple[int, ...], Array] = {}
-        self._last_finish = 0.0
         atexit.register(self._close)
 
     def register(self, connection: int) -> bool:
@@ -101,13 +99,10 @@ class Aggregates:
         deadline = time.monotonic() + _SECONDS_TO_LEAVE
         while self._shared["inside"][0] and time.monotonic() < deadline:
             time.sleep(0.005)
-        if any(thread.daemon and not thread.name.startswith("Dummy") for thread in threading.enumerate()):
-            time.sleep(max(0.0, self._last_finish + 0.5 - time.monotonic()))  # lets its query end
 
     def _finish(self, request: int) -> None:
         with interrupts_kept():
             finish(request, self.waiting)
-            self._last_finish = time.monotonic()
 
 
 def _c_function(function: Callable[..., int]) -> Any:
