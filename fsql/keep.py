@@ -57,9 +57,11 @@ class Keep:
 
     def count(self, features: int) -> int | None:
         """The most columns that can be kept, if the rules say so in advance."""
+        if self.k is None and self.fraction is None:
+            return None
         share = None if self.fraction is None else max(1, math.ceil(self.fraction * features - _SLACK))
         limits = [int(limit) for limit in (self.k, share) if limit is not None]
-        return min(*limits, features) if limits else None
+        return min(*limits, features)
 
     def apply(self, ranked: Sequence[FeatureScore], direction: Direction) -> list[str]:
         """The kept columns of a ranking, best first."""

@@ -7,7 +7,9 @@ from functools import partial
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 from harness import Comparison, Figure, timed
+from sklearn.feature_selection import mutual_info_classif
 
 import fsql
 
@@ -67,14 +69,29 @@ def by_sql(con, names, weight, table="t"):
 def create(con, rows, columns, column, label):
     names = [f"x{n}" for n in range(columns)]
     listed = ", ".join(f"{column.format(n=n)} AS x{n}" for n in range(columns))
-    con.sql(f"SELECT {listed}, {label} AS y, (1 + i % 3)::INTEGER AS w FROM range({rows}) r(i)").create("t")
+    if columns > 1000:  # DuckDB plans thousands of expressions slowly
+        random, y = np.random.default_rng(0), np.arange(rows) % 2
+        con.from_arrow(
+            pa.table({name: random.integers(0, 9, rows) + y for name in names} | {"y": y, "w": y})
+        ).create("t")
+    else:
+        con.sql(f"SELECT {listed}, {label} AS y, (1 + i % 3)::INTEGER AS w FROM range({rows}) r(i)").create(
+            "t"
+        )
     return names
 
 
 def shape(job, *form):
     with fsql.connect() as con:
         names, weight = create(con, *form), "w" if job == "weights" else None
-        seconds, wanted = timed(lambda: by_sql(con, names, weight), warm=False)
+        peer, other = "DuckDB GROUP BY", partial(by_sql, con, names, weight)
+        if len(names) > 1000:  # a query for each column would take minutes
+            frame = con.table("t").df()
+            peer, other = (
+                "scikit-learn",
+                partial(mutual_info_classif, frame[names], frame["y"], discrete_features=True),
+            )
+        seconds, wanted = timed(other, warm=False)
         more, named = (", NULL, w", ", weight := 'w'") if weight else ("", ", exclude := 'w'")
         calls = {
             "aggregate": lambda: con.sql(f"SELECT fs_mi(COLUMNS('^x'), y{more}) FROM t").fetchall()[0],
@@ -98,7 +115,7 @@ def shape(job, *form):
                 job,
                 interface,
                 ours,
-                "DuckDB GROUP BY",
+                peer,
                 seconds,
                 1,
                 np.allclose(found, wanted, rtol=0.02, atol=1e-4),

@@ -1,5 +1,6 @@
 """The command line. Results go to standard output; progress and messages go to standard error."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0, 1 when `--fail-on` trips, and 2 for bad usage or input."""
+    if arguments is None:  # a process of our own, most of whose short life is imports
+        gc.set_threshold(100_000)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *where, **more: click.echo(f"Note: {message}", err=True)
         try:

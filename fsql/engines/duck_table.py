@@ -106,8 +106,7 @@ class DuckTable(Table):
         row = ", ".join(f"c{place}: {quote(name)}" for place, name in enumerate(names))
         keys = "".join(f", {self._class(name)}" for name in scan.by)
         sql = f"SELECT fs_scan(from_hex('{plan.hex()}'), {{{row}}}){keys} FROM {self._from} GROUP BY ALL"
-        groups = self._fetch(sql)
-        scan.name_segments(segment_keys(groups.remove_column(0)) if scan.by else [()], groups[0].to_pylist())
+        scan.name_segments(self._fetch(sql))
         return scan
 
     def _fetch(self, sql: str) -> pa.Table:

@@ -54,10 +54,10 @@ def _feed(tokens: pa.ChunkedArray, rows: pa.ChunkedArray, *order: pa.ChunkedArra
 
 def _finish(function: TableFunction, tokens: pa.ChunkedArray, scanned: pa.ChunkedArray) -> pa.Array:
     answers = []
-    for token, number in zip(tokens.to_pylist(), scanned.to_pylist(), strict=True):
+    for token, groups in zip(tokens.to_pylist(), scanned, strict=True):
         with _using(token) as run:
             del _OPEN[token]
-            answers.append(_as_list(run.answer(number), function))
+            answers.append(_as_list(run.answer(groups), function))
     return pa.concat_arrays(answers)
 
 

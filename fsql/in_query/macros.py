@@ -80,11 +80,10 @@ def macros(native: bool) -> str:
     """The statements that create the table functions."""
     streamed = literal([method.name for method in METHODS if method.reads == "summaries"])
     route = f"""
-        CREATE OR REPLACE TEMP MACRO fs_route(source, method, segmented) AS CASE
+        CREATE OR REPLACE TEMP MACRO fs_route(source, method) AS CASE
             WHEN fs_is_text_file(source) THEN 'file'
             WHEN NOT list_contains({streamed}, method) THEN 'spool'
-            WHEN {native} AND NOT segmented THEN 'native'
-            ELSE 'stream' END;
+            ELSE '{"native" if native else "stream"}' END;
     """
     return route + "\n".join(map(_macro, TABLE_FUNCTIONS))
 
@@ -94,7 +93,7 @@ def _macro(function: TableFunction) -> str:
     parameters = ", ".join(f"{quote(name)} := NULL" for name in names)
     given = ", ".join(f"{quote(name)}: {quote(name)}" for name in ["source", *names])
     by = '"by"' if "by" in names else "NULL"
-    route = f"fs_route(source, {_METHOD if 'method' in names else literal('')}, {by} IS NOT NULL)"
+    route = f"fs_route(source, {_METHOD if 'method' in names else literal('')})"
     return f"""
         CREATE OR REPLACE TEMP MACRO fs_{function.name}(source, {parameters}) AS TABLE
         WITH fsql_rows AS (FROM fs_source(source)),
@@ -106,7 +105,7 @@ def _macro(function: TableFunction) -> str:
             ) AS token
         ),
         fsql_found AS (
-            SELECT unnest(fs_finish_{function.name}(token, (FROM fs_pump({route}))), max_depth := 2)
+            SELECT unnest(fs_finish_{function.name}(token, (FROM fs_pump({route}, {by}))), max_depth := 2)
             FROM fsql_run
         )
         FROM query(fs_answer(source, {by}, '{", ".join(map(quote, function.columns))}' || {function.shown}));

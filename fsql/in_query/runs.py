@@ -43,8 +43,8 @@ class Run:
     def feed(self, rows: pa.RecordBatch) -> None:
         """Take some rows."""
 
-    def answer(self, scanned: float | None) -> Result | Segments | pa.Table:
-        """The function's result. `scanned` is what `fs_scan` returned."""
+    def answer(self, scanned: pa.Scalar) -> Result | Segments | pa.Table:
+        """The function's result. `scanned` lists the groups of `fs_scan`: a number, then any `by`."""
         return self._ask_client(self.source)
 
     def _ask_client(self, source: Any) -> Any:
@@ -78,7 +78,7 @@ class Streamed(Run):
         scan.update(rows.select(scan.columns))
         self._idle.append(scan)
 
-    def answer(self, scanned: float | None) -> Result | Segments:
+    def answer(self, scanned: pa.Scalar) -> Result | Segments:
         whole = self._idle.pop()
         while self._idle:
             whole.merge(self._idle.pop())
@@ -94,8 +94,9 @@ class Scanned(Streamed):
         assert found is not None
         return plan_for(self._scan, self.schema.names, found.aggregates.waiting)
 
-    def answer(self, scanned: float | None) -> Result | Segments:
-        self._scan.name_segments([()], [scanned])
+    def answer(self, scanned: pa.Scalar) -> Result | Segments:
+        if scanned.is_valid:
+            self._scan.name_segments(pa.RecordBatch.from_struct_array(scanned.values))
         return super().answer(scanned)
 
 
@@ -119,7 +120,7 @@ class Spooled(Run):
                 self._spill[1].write_batch(batch)
             self._held.clear()
 
-    def answer(self, scanned: float | None) -> Any:
+    def answer(self, scanned: pa.Scalar) -> Any:
         if self._spill is None:
             return self._ask_client(pa.Table.from_batches(self._held, self.schema).combine_chunks())
         file, writer = self._spill

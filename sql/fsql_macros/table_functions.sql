@@ -16,18 +16,21 @@ CREATE OR REPLACE TEMP MACRO fs_source(source) AS TABLE FROM query(CASE
         || '(''' || replace(source, '''', '''''') || ''')'
     END);
 
+CREATE OR REPLACE TEMP MACRO fs_quoted(names) AS list_transform(
+    CASE WHEN typeof(names) LIKE '%]' THEN TRY_CAST(names AS VARCHAR[]) ELSE [names::VARCHAR] END,
+    lambda name: '"' || replace(name, '"', '""') || '"');
+
 -- Sends the rows to the run. The window of 'spool' keeps them in order.
-CREATE OR REPLACE TEMP MACRO fs_pump(route) AS TABLE FROM query(CASE route
-    WHEN 'native' THEN 'SELECT fs_scan((FROM fsql_run), fsql_row) FROM fsql_rows fsql_row'
+CREATE OR REPLACE TEMP MACRO fs_pump(route, segments) AS TABLE FROM query(CASE route
+    WHEN 'native' THEN concat(
+        'SELECT list(fsql_group) FROM (SELECT fs_scan((FROM fsql_run), fsql_row) AS fsql_number, ',
+        list_aggregate(fs_quoted(segments), 'string_agg', ', '),
+        ' FROM fsql_rows fsql_row GROUP BY ALL) fsql_group')
     WHEN 'stream' THEN 'SELECT max(fs_feed((FROM fsql_run), fsql_row)) FROM fsql_rows fsql_row'
     WHEN 'spool' THEN 'SELECT max(fed) FROM (
         SELECT fs_feed((FROM fsql_run), fsql_row, row_number() OVER ()) AS fed FROM fsql_rows fsql_row)'
     WHEN 'file' THEN 'SELECT count(*) FROM fsql_rows'
     END);
-
-CREATE OR REPLACE TEMP MACRO fs_quoted(names) AS list_transform(
-    CASE WHEN typeof(names) LIKE '%]' THEN TRY_CAST(names AS VARCHAR[]) ELSE [names::VARCHAR] END,
-    lambda name: '"' || replace(name, '"', '""') || '"');
 
 -- The query for the answer: the columns of `by`, in their own types unless they come from a text file,
 -- and then the columns `shown`.

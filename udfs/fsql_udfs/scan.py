@@ -103,16 +103,19 @@ class Scan:
             ctypes.memset(source, 0, size)
         return numbers
 
-    def name_segments(self, keys: Sequence[Key], numbers: Sequence[float | None]) -> None:
-        """Say which adopted segment is which."""
-        adopted = {
-            first
-            for block in self._blocks
-            for first in states.addresses_of(block)[:: len(self.features)].tolist()
-        }
-        self._segments |= {
-            key: int(number) for key, number in zip(keys, numbers, strict=True) if number in adopted
-        }
+    def name_segments(self, groups: pa.Table | pa.RecordBatch) -> None:
+        """Say which adopted segment is which: the first column has its number, and the others its key."""
+        step = len(self.features)
+        adopted = {first for block in self._blocks for first in states.addresses_of(block)[::step].tolist()}
+        keys = segment_keys(groups.remove_column(0)) if self.by else [()]
+        for key, number in zip(keys, groups.column(0).to_pylist(), strict=True):
+            if number in adopted and self.by and key in self._segments:  # NaN and NULL are two groups
+                target, source = (
+                    self._spread(np.array([first], np.int64)) for first in (self._segments[key], number)
+                )
+                states.merge(self.family, target, source)
+            elif number in adopted:
+                self._segments[key] = int(number)
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""

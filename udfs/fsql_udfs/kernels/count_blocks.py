@@ -187,7 +187,12 @@ def _update_groups(work: Record) -> None:
     x, y, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
     for i in range(x.rows):
         if i + AHEAD < x.rows:
-            prefetch(state_of(work, i + AHEAD).cells)
+            expect_slot(state_of(work, i + AHEAD), key_at(x, i + AHEAD), key_at(y, i + AHEAD))
+        if i + AHEAD // 2 < x.rows and not state_of(work, i + AHEAD // 2).listed:
+            near = i + AHEAD // 2
+            expect_row(
+                state_of(work, near), expect_slot(state_of(work, near), key_at(x, near), key_at(y, near))
+            )
         if weights[i] > 0:
             state = state_of(work, i)
             if state.grid:

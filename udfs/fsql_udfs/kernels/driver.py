@@ -26,13 +26,22 @@ from fsql_udfs.kernels.memory import (
     inlined,
     inner,
     int64s,
+    prefetch,
     resized,
     uint8s,
 )
 from fsql_udfs.kernels.read_keys import read_keys
 from fsql_udfs.kernels.read_numbers import read_numbers
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import STATE_BYTES, merge_headers, note_label, note_labels, release, state_at
+from fsql_udfs.kernels.state import (
+    AHEAD,
+    STATE_BYTES,
+    merge_headers,
+    note_label,
+    note_labels,
+    release,
+    state_at,
+)
 from fsql_udfs.kernels.work import WORK, out_at, rows_at, state_of, work_at
 
 _COLUMN_BYTES, _WORK_BYTES = COLUMN.itemsize, WORK.itemsize
@@ -139,6 +148,9 @@ def _take_note(work: Record, feature: Record, label: int, known: Pointer) -> Non
             note_labels(state, labels, work.weights, work.weighted != 0)
         return
     for i in range(labels.rows):
+        ahead = int64s(work.states)[min(i + AHEAD, labels.rows - 1)] + work.offset
+        prefetch(ahead)
+        prefetch(ahead + STATE_BYTES - 1)
         state = state_of(work, i)
         if not state.width:
             _describe(state, work.width, feature, kind)

@@ -50,7 +50,7 @@ STATE, state_at = record(
     listed=np.int8,  # whether rows are only appended, without slots, and so may repeat
 )
 STATE_BYTES = STATE.itemsize
-_FIRST_CAPACITY = 4
+_FIRST_COUNTS, _FIRST_MOMENTS = 16, 2  # rows of room
 _MOST_CELLS = 1 << 30
 AHEAD = 16  # rows between asking for memory and using it
 
@@ -72,7 +72,7 @@ def expect_slot(state: Record, x: int, y: int) -> int:
 @inlined
 def expect_row(state: Record, slot: int) -> None:
     """Fetch the row that a slot points to ahead of time."""
-    if slot < 2 * state.capacity:
+    if 0 <= slot < 2 * state.capacity:
         row = int32s(state.cells + state.capacity * state.width * WORD)[slot]
         prefetch(state.cells + row * state.width * WORD)
 
@@ -82,7 +82,7 @@ def reserve(state: Record, needed: int) -> None:
     """Make room for `needed` rows."""
     if needed > _MOST_CELLS:
         raise MemoryError
-    capacity, width = _FIRST_CAPACITY, state.width
+    capacity, width = _FIRST_COUNTS if state.width == lay.COUNT_WIDTH else _FIRST_MOMENTS, state.width
     while capacity < needed:
         capacity *= 2
     state.cells = resized(state.cells, capacity * (width + (not state.listed)) * WORD)
