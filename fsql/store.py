@@ -59,11 +59,7 @@ _STORED = pa.schema(
 def scores_table(parts: Sequence["Result"]) -> pa.Table:
     """The rows of some results, with a column for each extra finding."""
     rows = [row for part in parts for row in part.ranking]
-    columns = _score_columns(parts)
-    # `pa.array` would import pandas, which takes longer than ranking a small file.
-    table = pa.Table.from_arrays(
-        [pa.scalar(columns[f.name], pa.list_(f.type)).values for f in SCORES], schema=SCORES
-    )
+    table = pa.table(_score_columns(parts), schema=SCORES)
     for name in dict.fromkeys(name for row in rows for name in row.extra):
         values = [row.extra.get(name) for row in rows]
         table = table.append_column(name, pa.array(values, FLAGS.type if name == FLAGS.name else None))

@@ -123,8 +123,8 @@ def test_options_from_sql_and_the_command_line(tmp_path, capsys):
     options = "{estimator: 'linear', scoring: 'mae', fixed: ['f0'], width: 2}"
     query = f"SELECT feature FROM fs_select('t', 'y', method := 'beam', k := '2-3', options := {options})"
     assert [name for (name,) in con.sql(f"{query} WHERE selected ORDER BY rank").fetchall()] == expected
-    words = "--target y --method beam -k 2-3 --format csv --option estimator=linear --option scoring=mae"
-    words += " --option fixed=f0 --option width=2"
+    words = "--target y --method beam -k 2-3 --format csv --estimator linear --scoring mae"
+    words += " --fixed f0 --width 2"
     assert main(["select", str(file), *words.split()]) == 0
     printed = capsys.readouterr().out
     assert (

@@ -54,7 +54,7 @@ def test_segments_are_one_run(con):
 
 
 def test_format_1_opens_and_takes_new_runs(con, result):
-    con.execute((Path(__file__).parent / "stored" / "scores_format_1.sql").read_text()).fetchall()
+    con.execute((Path(__file__).parent / "fixtures" / "scores_format_1.sql").read_text()).fetchall()
     result.write("scores")
     old = fsql.Client(con).read("scores", 0)
     assert (old.scores, old.selected, old.rows) == ({"x": 4.0, "flat": 0.0}, ["x"], 4)

@@ -86,7 +86,7 @@ def discrete():
 def continuous():
     rows = table(discrete=False)
     frame = pl.from_arrow(rows)
-    x, y = frame.select(NAMES).to_numpy(), rows["y"].to_numpy()
+    x, y = frame.select(NAMES).to_numpy(order="c"), rows["y"].to_numpy()
     with database(t=rows) as con:
         binned = lambda: polars_chi2(frame, lambda column: column.qcut(10))  # noqa: E731
         yield from compare(

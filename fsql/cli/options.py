@@ -89,8 +89,6 @@ def gathered(more: Sequence[str] = (), **given: Any) -> dict[str, Any]:
             )
         name = word[2:].replace("-", "_")
         text = words.pop(0) if words and not words[0].startswith("--") else "true"
-        if name == "option":
-            name, _, text = text.partition("=")
         given[name] = (
             (*given.get(name, ()), text)
             if name in _LISTS

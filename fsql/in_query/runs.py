@@ -21,7 +21,7 @@ from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
 from fsql_udfs.scan import Scan
 
-_HELD_BYTES = 128 << 20
+_HELD_BYTES = 256 << 20
 
 
 class Run:
@@ -47,6 +47,11 @@ class Run:
         """The function's result. `scanned` lists the groups of `fs_scan`: a number, then any `by`."""
         return self._ask_client(self.source)
 
+    def _request_on(self, rows: pa.Table) -> Request:
+        options = dict(self.options)
+        method = registry.find(options.pop("method", "relevance"))
+        return Request.of(method, MemoryTable(rows, self.source), self.target, options, Progress())
+
     def _ask_client(self, source: Any) -> Any:
         with duckdb.connect() as private:
             return getattr(Client(private), self.function)(source, target=self.target, **self.options)
@@ -57,11 +62,9 @@ class Streamed(Run):
 
     def __init__(self, function: str, given: dict[str, Any], schema: pa.Schema) -> None:
         super().__init__(function, given, schema)
-        method = registry.find(self.options.pop("method", "relevance"))
-        table = MemoryTable(pa.Table.from_batches([], schema), self.source)
-        self._request = request = Request.of(method, table, self.target, self.options, Progress())
+        self._request = request = self._request_on(pa.Table.from_batches([], schema))
         check_options(request.options)
-        task, (self._score,) = request.task, method.presets
+        task, (self._score,) = request.task, request.method.presets
         if not task.features:
             raise FsqlError(
                 f"Every column of {self.source} is nested, so none can be scored. Unnest them first."
@@ -122,7 +125,13 @@ class Spooled(Run):
 
     def answer(self, scanned: pa.Scalar) -> Any:
         if self._spill is None:
-            return self._ask_client(pa.Table.from_batches(self._held, self.schema).combine_chunks())
+            rows = pa.Table.from_batches(self._held, self.schema).combine_chunks()
+            self._held.clear()
+            method = self.options.get("method")
+            # A method that may sample goes through DuckDB, so that it draws the rows that the client would.
+            if method is None or registry.find(method).reads != "counts":
+                return self._ask_client(rows)
+            return self._request_on(rows).answer(self.function == "select")
         file, writer = self._spill
         with file:
             writer.close()
