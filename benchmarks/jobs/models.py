@@ -40,7 +40,7 @@ def compare(job, ours, peer, theirs, target):
     peer_seconds, importances = timed(theirs, warm=False)
     leaders = {f"x{j}" for j in np.argsort(-np.abs(importances))[: len(PLANTED)]}
     agree = set(list(result.scores)[: len(PLANTED)]) == leaders == PLANTED
-    return Comparison(job, "Client", seconds, peer, peer_seconds, target, agree)
+    return Comparison(job, "client", seconds, peer, peer_seconds, target, agree)
 
 
 def forest(x, y):

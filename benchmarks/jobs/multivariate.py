@@ -64,6 +64,6 @@ def on_a_long_table():
 
 
 def run():
-    for rows, columns in ((50_000, 50), (500_000, 50), (5_000, 200)):
+    for rows, columns in ((50_000, 50), (500_000, 50), (5_000, 500)):
         yield from against_fast_select(rows, columns)
     yield from on_a_long_table()

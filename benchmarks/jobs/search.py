@@ -39,7 +39,7 @@ def compare(job, estimator, scoring, target, rows=50_000, columns=50, k=10, forw
     same_subset = set(ours.selected) == {f"x{j}" for j in peer.k_feature_idx_}
     same_scores = np.allclose(ours.subsets[k]["cv_scores"], peer.subsets_[k]["cv_scores"], atol=1e-4)
     title = f"{job}, {rows:,} rows, {k} of {columns} columns"
-    return Comparison(title, "Client", seconds, "mlxtend", peer_seconds, target, same_subset and same_scores)
+    return Comparison(title, "client", seconds, "mlxtend", peer_seconds, target, same_subset and same_scores)
 
 
 def run():

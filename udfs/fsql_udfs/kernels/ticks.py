@@ -34,7 +34,8 @@ def tick_of(ticks: int, shift: int, classes: int, key: int, column: int) -> int:
     place = _place_of(cell >> _PAGE_BITS)
     held = (int64s(ticks)[place] == cell >> _PAGE_BITS) & (column >= 0)
     offset = 1 + ((place << _PAGE_BITS) + (cell & ((1 << _PAGE_BITS) - 1))) * classes + column
-    return ticks + _TAGS + offset * held
+    address: int = ticks + _TAGS + offset * held
+    return address
 
 
 @inner
