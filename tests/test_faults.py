@@ -5,8 +5,7 @@ import gc
 import subprocess
 import sys
 import textwrap
-import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import duckdb
 import numpy as np
@@ -131,9 +130,11 @@ ENDLESS = "SELECT hash(i) / 7 AS x, i % 2 AS y FROM range(1000000000000) r(i)"
 
 @pytest.mark.parametrize("sql", [f"FROM fs_rank('{ENDLESS}', 'y')", f"FROM fs_audit('{ENDLESS}', 'y')"])
 def test_an_interrupted_query_leaves_the_connection_usable(routed, sql):
-    threading.Timer(0.3, routed.interrupt).start()
-    with pytest.raises(duckdb.InterruptException):
-        routed.sql(sql).fetchall()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(routed.sql(sql).fetchall)
+        while wait([running], 0.3).not_done:
+            routed.interrupt()
+    assert isinstance(running.exception(), duckdb.InterruptException)
     assert routed.sql("SELECT score FROM fs_rank('FROM range(5)', method := 'variance')").fetchall() == [(2,)]
 
 
