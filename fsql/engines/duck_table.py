@@ -58,12 +58,10 @@ class DuckTable(Table):
 
     def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
         key = self._class(label)
-        ((about,),) = self._query(f"SELECT approx_count_distinct({key}) FROM {self._from}").fetchall()
+        about = self._fetch(f"SELECT approx_count_distinct({key}) FROM {self._from}")[0][0].as_py()
         if about > 2 * most + 100:
             return None
-        counts = self._query(
-            f"SELECT {key} AS class, count(*) AS n FROM {self._from} GROUP BY ALL"
-        ).to_arrow_table()
+        counts = self._fetch(f"SELECT {key} AS class, count(*) AS n FROM {self._from} GROUP BY ALL")
         found = dict(zip(counts["class"].to_pylist(), counts["n"].to_pylist(), strict=True))
         return found if len(found) <= most else None
 

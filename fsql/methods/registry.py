@@ -1,16 +1,11 @@
 """Every method. Option checking, `fsql methods` and the reference page derive from this list."""
 
-from importlib import import_module
-
+from fsql.methods import filters, meta, mic, models, multivariate, relief, search, unsupervised
 from fsql.methods.base import Method
 from fsql_udfs.errors import choose
 
-METHODS: tuple[Method, ...] = ()
-for _family in ("filters", "mic", "unsupervised", "multivariate", "relief", "models", "meta", "search"):
-    try:
-        METHODS += tuple(getattr(import_module(f"fsql.methods.{_family}"), "METHODS", ()))
-    except ModuleNotFoundError:
-        continue
+_FAMILIES = (filters, mic, unsupervised, multivariate, relief, models, meta, search)
+METHODS: tuple[Method, ...] = tuple(method for family in _FAMILIES for method in family.METHODS)
 
 
 def find(name: str) -> Method:
