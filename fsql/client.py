@@ -17,7 +17,7 @@ from fsql.methods import registry
 from fsql.methods.base import Method, keyword_options
 from fsql.progress import Progress
 from fsql.request import Request
-from fsql.result import Result, gather
+from fsql.result import gather
 from fsql.run import Origin
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.layouts import BAD_WEIGHT, PROBLEMS
@@ -148,10 +148,7 @@ class Client:
 
     def read(self, table: str, run: str | int = -1) -> Any:
         """A stored run, by its `run_id` or its place in time: -1 is the latest."""
-        stored, fields = store.read(self.engine, table, run)
-        origin = Origin(self.engine)
-        parts = [Result(stored, **part, origin=origin) for part in fields]
-        return gather(stored, parts, origin) if parts[0].segment else parts[0]
+        return gather(*store.read(self.engine, table, run), Origin(self.engine))
 
     def compare(self, table: str, before: str | int = -2, after: str | int = -1) -> pa.Table:
         """What entered, left or moved between two stored runs; by default the last two."""

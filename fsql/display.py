@@ -4,30 +4,28 @@ import csv
 import html
 import io
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from fsql.run import Run, plain
-
-if TYPE_CHECKING:
-    from fsql.result import Result
+from fsql.sheet import Sheet
 
 PREVIEW_ROWS = 40
 _IN_HEADING = ("n_skipped", "sampled_from")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def heading(run: Run, parts: Sequence["Result"]) -> str:
+def heading(run: Run, sheet: Sheet) -> str:
     """One line on what was run, on how many rows."""
     source = " ".join(run.source.split())
     source = source if len(source) <= 60 else f"{source[:57]}..."
     text = f"{run.method} on {source}" + (f", target {run.target}" if run.target else "")
-    text += f": {sum(part.rows for part in parts):,} rows"
-    if any(part.sampled_from for part in parts):
-        text += f" sampled from {sum(part.sampled_from or part.rows for part in parts):,}"
-    if skipped := sum(part.rows_skipped for part in parts):
+    rows = int(sheet.rows.sum())
+    text += f": {rows:,} rows"
+    if unused := sum(one.sampled_from - one.rows for one in sheet.outcomes if one.sampled_from):
+        text += f" sampled from {rows + unused:,}"
+    if skipped := int(sheet.skipped.sum()):
         text += f", {skipped:,} more left out for a missing label"
     return text
 

@@ -1,7 +1,7 @@
 """The rules that turn a ranking into a selection."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Integral, Real
@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fsql.methods.base import FeatureScore
-from fsql_udfs.arrays import Bools, Floats
+from fsql_udfs.arrays import Array, Bools, Floats
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.scores import Direction
 
-_STRENGTH: dict[Direction, Callable[[float], float]] = {
+_STRENGTH: dict[Direction, Callable[[Any], Any]] = {
     "high": lambda score: score,
     "low": lambda score: -score,
     "from_zero": abs,
@@ -63,47 +62,44 @@ class Keep:
         limits = [int(limit) for limit in (self.k, share) if limit is not None]
         return min(*limits, features)
 
-    def apply(self, ranked: Sequence[FeatureScore], direction: Direction) -> list[str]:
-        """The kept columns of a ranking, best first."""
-        usable = [row for row in ranked if row.score is not None and not row.constant]
-        if self.rules.keys() <= {"k", "fraction"}:
-            return [row.feature for row in usable[: self.count(len(ranked))]]
-        importance = np.array([row.importance or 0.0 for row in usable])
-        kept = np.ones(len(usable), dtype=bool)
+    def apply(self, ranked: Array, direction: Direction) -> Bools:
+        """Which of a sheet's ranked cells are kept."""
+        usable = ~np.isnan(ranked["score"]) & ~ranked["constant"]
+        importance, kept = np.where(usable, ranked["importance"], 0.0), usable.copy()
         if self.threshold is not None:
-            strength = _STRENGTH[direction]
-            kept &= np.array([strength(row.score or 0.0) >= strength(self.threshold) for row in usable], bool)
+            kept &= _STRENGTH[direction](ranked["score"]) >= _STRENGTH[direction](self.threshold)
         if self.fdr is not None:
-            kept &= _discoveries(usable, self.fdr)
+            kept &= _discoveries(ranked["p_value"], usable, self.fdr)
         if self.cumulative is not None:
-            before = np.cumsum(importance) - importance
-            kept &= before < (self.cumulative - _SLACK) * importance.sum()
+            before = np.cumsum(importance, axis=1) - importance
+            kept &= before < (self.cumulative - _SLACK) * importance.sum(axis=1, keepdims=True)
         if self.gap is not None:
-            kept[_before_gap(importance, self.gap) :] = False
-        return [row.feature for row, keep in zip(usable, kept, strict=True) if keep][
-            : self.count(len(ranked))
-        ]
+            kept &= _before_gap(importance, usable, self.gap)
+        kept &= np.cumsum(kept, axis=1) <= (self.count(ranked.shape[1]) or ranked.shape[1])
+        return np.asarray(kept)
 
 
 RULES = tuple(field.name for field in fields(Keep))
 
 
-def _discoveries(rows: Sequence[FeatureScore], rate: float) -> Bools:
+def _discoveries(p_values: Floats, usable: Bools, rate: float) -> Bools:
     """Benjamini and Hochberg's step-up rule."""
-    if rows and all(row.p_value is None for row in rows):
+    if usable.any() and np.isnan(p_values[usable]).all():
         raise FsqlError("fdr= needs p-values, which this run has not. Use a test (chi2, anova, corr) or k=.")
-    p = np.array([1.0 if row.p_value is None else row.p_value for row in rows])
-    ascending = np.sort(p)
-    passing = ascending[ascending <= rate * np.arange(1, len(p) + 1) / max(len(p), 1)]
-    return p <= (passing[-1] if len(passing) else -1.0)
+    p = np.where(usable, np.nan_to_num(p_values, nan=1.0), np.inf)
+    ascending, tests = np.sort(p, axis=1), np.maximum(usable.sum(axis=1, keepdims=True), 1)
+    passing = ascending <= rate * np.arange(1, p.shape[1] + 1) / tests
+    return np.asarray(p <= ascending.max(axis=1, where=passing, initial=-1.0, keepdims=True))
 
 
-def _before_gap(importance: Floats, gap: float | bool) -> int:
+def _before_gap(importance: Floats, usable: Bools, gap: float | bool) -> Bools:
     """The columns before the first fall to under `gap` times the last; for True, the largest fall."""
-    if len(importance) < 2:
-        return len(importance)
+    latest = np.maximum.accumulate(np.where(usable, np.arange(usable.shape[1]), -1), axis=1)[:, :-1]
+    last = np.where(usable[:, 1:] & (latest >= 0), np.take_along_axis(importance, latest, 1), 0.0)
+    cuts = np.zeros_like(usable)
     if gap is True:
-        falls = -np.diff(importance)
-        return int(np.argmax(falls)) + 1 if falls.max() > 0 else len(importance)
-    cuts = np.flatnonzero(importance[1:] < gap * importance[:-1])
-    return int(cuts[0]) + 1 if len(cuts) else len(importance)
+        falls = last - importance[:, 1:]
+        cuts[:, 1:] = (falls > 0) & (falls == falls.max(axis=1, initial=0.0, keepdims=True))
+    else:
+        cuts[:, 1:] = importance[:, 1:] < gap * last
+    return ~np.logical_or.accumulate(cuts, axis=1)

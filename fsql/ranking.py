@@ -1,43 +1,35 @@
 """Putting a method's scores in order, the same way for every method."""
 
-import math
-from collections.abc import Iterable, Sequence
+import numpy as np
 
-from fsql.methods.base import FeatureScore
+from fsql_udfs.arrays import Array, Floats
 
 _TIE = 1e-11  # merits this close differ by rounding only, which must not decide their order
 
 
-def rank(scores: Iterable[FeatureScore], columns: Sequence[str]) -> list[FeatureScore]:
-    """A row for each column, best first, with its importance. Ties keep the order of `columns`."""
-    found = {row.feature: row for row in scores}
-    rows = [found.get(column) or FeatureScore(column) for column in columns]
-    for row in rows:
-        if row.score is not None and math.isnan(row.score):
-            row.score = None
-        if row.merit is None or math.isnan(row.merit):
-            row.merit = row.score
-    merits = {i: row.merit for i, row in enumerate(rows) if row.merit is not None and not row.constant}
-    _rescale(rows, merits)
-    tiers: dict[int, int] = {}
-    leader = math.nan
-    for place, i in enumerate(sorted(merits, key=merits.__getitem__, reverse=True)):
-        if not math.isclose(merits[i], leader, rel_tol=_TIE):
-            leader, tier = merits[i], place
-        tiers[i] = tier
-    order = sorted(range(len(rows)), key=lambda i: tiers.get(i, len(rows) + rows[i].constant))
-    return [rows[i] for i in order]
+def rank(cells: Array) -> Array:
+    """Each row of a sheet's cells best first, with importances. Ties keep their order."""
+    merits = np.where(np.isnan(cells["merit"]), cells["score"], cells["merit"])
+    merits[cells["constant"]] = np.nan
+    order = np.argsort(-merits, axis=1, kind="stable")
+    falling = np.take_along_axis(merits, order, 1)
+    steps = ~np.isclose(falling[:, 1:], falling[:, :-1], _TIE, 0)
+    tiers = np.zeros(merits.shape, np.int64)
+    np.put_along_axis(tiers, order[:, 1:], np.cumsum(steps, axis=1), 1)
+    tiers = np.where(np.isnan(merits), merits.shape[1] + cells["constant"].astype(np.int64), tiers)
+    importances = np.where(np.isnan(cells["importance"]), _shares(merits), cells["importance"])
+    order = np.argsort(tiers, axis=1, kind="stable")
+    ranked: Array = cells.take(order + order.shape[1] * np.arange(len(order))[:, None])
+    ranked["importance"] = np.take_along_axis(np.where(np.isnan(merits), 0.0, importances), order, 1)
+    return ranked
 
 
-def _rescale(rows: Sequence[FeatureScore], merits: dict[int, float]) -> None:
+def _shares(merits: Floats) -> Floats:
     """Merit as a share of the best. If no merit is positive, the worst is 0 and the best 1."""
-    finite = [merit for merit in merits.values() if math.isfinite(merit)]
-    best = max(finite, default=0.0)
-    floor = 0.0 if best >= 0 else min(finite)
-    for i, row in enumerate(rows):
-        if i not in merits:
-            row.importance = 0.0
-        elif row.importance is None and best > floor:
-            row.importance = min(1.0, max(0.0, (merits[i] - floor) / (best - floor)))
-        elif row.importance is None:
-            row.importance = float(merits[i] > 0 or merits[i] == best != 0)
+    finite = np.isfinite(merits)
+    best = merits.max(axis=1, where=finite, initial=-np.inf, keepdims=True)
+    best[np.isinf(best)] = 0.0
+    floor = np.where(best >= 0, 0.0, merits.min(axis=1, where=finite, initial=np.inf, keepdims=True))
+    with np.errstate(all="ignore"):
+        shares = np.clip((merits - floor) / (best - floor), 0, 1) + 0.0
+    return np.asarray(np.where(best > floor, shares, (merits > 0) | ((merits == best) & (best != 0))))

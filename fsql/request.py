@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar
 
+import numpy as np
+
 from fsql import ranking
 from fsql.engines.base import Table
 from fsql.keep import RULES, Keep
@@ -12,9 +14,10 @@ from fsql.methods.base import FeatureScore, Method, Outcome, Task
 from fsql.progress import Progress
 from fsql.result import Result, Segments, gather
 from fsql.run import Origin, Run, as_list, plain
+from fsql.sheet import Sheet, cells_of
 from fsql_udfs.errors import FsqlError, choose, unknown
 from fsql_udfs.kinds import NESTED_NOTE, Kind
-from fsql_udfs.segments import ascending
+from fsql_udfs.segments import Key, ascending
 
 MOST_FEATURES = 100_000
 _COMMON = ("features", "exclude", "weight", "by", "seed")
@@ -85,24 +88,32 @@ class Request:
 
     def answer(self, choosing: bool, origin: Origin | None = None) -> Result | Segments:
         """Run the method. If `choosing` and nothing says what to keep, columns of no importance go."""
-        return self.results(
-            self._segment_outcomes() if self.by else [((), self.outcome(self.task))], choosing, origin
-        )
+        if self.method.reads == "summaries" and self.task.features:
+            from fsql.methods.filters.run import score_segments
 
-    def results(
-        self,
-        outcomes: Sequence[tuple[tuple[Any, ...], Outcome]],
-        choosing: bool,
-        origin: Origin | None = None,
-    ) -> Result | Segments:
-        """The outcome of each segment, ranked and cut."""
+            sheet = score_segments(self.task, self.by, *self.method.presets, **self.options)
+        else:
+            found = self._segment_outcomes() if self.by else {(): self.outcome(self.task)}
+            sheet = self.sheet(found, self.task.features)
+        return self.results(sheet, choosing, origin)
+
+    def results(self, sheet: Sheet, choosing: bool, origin: Origin | None = None) -> Result | Segments:
+        """The features' scores in each segment, ranked and cut."""
         task, settings = self.task, self.settings | plain(origin.read_options if origin else {})
         run = Run(self.method.name, task.table.name, task.target, settings, task.seed)
-        parts = []
-        for key, outcome in sorted(outcomes, key=lambda item: ascending(item[0])):
-            parts.append(self.result(run, outcome, choosing, origin))
-            parts[-1].segment = dict(zip(self.by, key, strict=True))
-        return gather(run, parts, origin) if self.by else parts[0]
+        return gather(run, self.by, self._cut(self._with_nested(sheet), choosing), origin)
+
+    @staticmethod
+    def sheet(outcomes: Mapping[Key, Outcome], features: Sequence[str]) -> Sheet:
+        """Segments in ascending order, each with a score for every feature, in their order."""
+        keys, whole = list(outcomes), []
+        keys = [keys[at] for at in ascending(keys)]
+        for outcome in map(outcomes.__getitem__, keys):
+            found = {row.feature: row for row in outcome.scores}
+            whole.append(
+                replace(outcome, scores=[found.get(name) or FeatureScore(name) for name in features])
+            )
+        return Sheet.of(keys, whole)
 
     def outcome(self, task: Task) -> Outcome:
         """What the method finds in some of the table's rows."""
@@ -114,8 +125,7 @@ class Request:
 
     def choose(self, task: Task) -> list[str]:
         """The columns that this request would keep, given other rows."""
-        outcome = self.outcome(task)
-        return self._selected(ranking.rank(outcome.scores, task.features), outcome, choosing=True)
+        return self._cut(self.sheet({(): self.outcome(task)}, task.features), choosing=True).selected()[0]
 
     def validate(self, given: Mapping[str, Any], selected: Sequence[str] | None = None) -> dict[str, Any]:
         """A held-out estimate of what is kept. What `given` leaves out follows the method's options."""
@@ -134,36 +144,36 @@ class Request:
         options |= named
         return validate(task, self.choose, **options, selected=selected, also=also)
 
-    def result(self, run: Run, outcome: Outcome, choosing: bool, origin: Origin | None) -> Result:
-        """An outcome, ranked and cut."""
-        kinds = self.task.table.columns
-        flagged = any("flags" in row.extra for row in outcome.scores[:1])
-        nested = [
-            FeatureScore(name, n=0, note=NESTED_NOTE, extra={"flags": []} if flagged else {})
-            for name in self.columns
-            if kinds[name] is Kind.NESTED
-        ]
-        ranked = ranking.rank([*outcome.scores, *nested], self.columns)
-        selected = self._selected(ranked, outcome, choosing)
-        counts = (outcome.rows, outcome.rows_skipped, outcome.sampled_from)
-        return Result(run, ranked, selected, *counts, outcome.subsets, outcome.details, origin=origin)
+    def _with_nested(self, sheet: Sheet) -> Sheet:
+        """The sheet, with a cell for each of the columns that no method scores."""
+        scored = np.array([self.task.table.columns[name] is not Kind.NESTED for name in self.columns])
+        if scored.all() or not sheet.keys:
+            return sheet
+        flagged = any("flags" in (extra or ()) for extra in sheet.cells["extra"][0])
+        extra: dict[str, Any] = {"flags": []} if flagged else {}
+        nested = cells_of([FeatureScore(name, n=0, note=NESTED_NOTE, extra=extra) for name in self.columns])
+        cells = np.tile(nested, (len(sheet.keys), 1))
+        cells[:, scored] = sheet.cells
+        return replace(sheet, cells=cells)
 
-    def _selected(self, ranked: Sequence[FeatureScore], outcome: Outcome, choosing: bool) -> list[str]:
-        if outcome.selected is not None and not self.keep.rules:
-            return list(outcome.selected)
-        if choosing and not self.keep.rules:
-            ranked = [row for row in ranked if row.importance]
-        return self.keep.apply(ranked, self.method.direction)
+    def _cut(self, sheet: Sheet, choosing: bool) -> Sheet:
+        """Ranked, and selected by the keep rules or, without any, by a method that chooses for itself."""
+        cells, outcomes = ranking.rank(sheet.cells), sheet.outcomes
+        kept = self.keep.apply(cells, self.method.direction)
+        if self.keep.rules:
+            outcomes = [replace(outcome, selected=None) for outcome in outcomes]
+        elif choosing:
+            kept &= cells["importance"] != 0
+        own = [at for at, outcome in enumerate(outcomes) if outcome.selected is not None]
+        kept[own] = cells["selected"][own]
+        cells["selected"] = kept
+        return replace(sheet, cells=cells, outcomes=outcomes)
 
-    def _segment_outcomes(self) -> list[tuple[tuple[Any, ...], Outcome]]:
-        if self.method.reads == "summaries" and self.task.features:
-            from fsql.methods.filters.run import score_segments
-
-            return score_segments(self.task, self.by, *self.method.presets, **self.options)
-        outcomes = []
+    def _segment_outcomes(self) -> dict[Key, Outcome]:
+        outcomes = {}
         for key, table in self.task.table.segments(self.by):
             try:
-                outcomes.append((key, self.outcome(replace(self.task, table=table))))
+                outcomes[key] = self.outcome(replace(self.task, table=table))
             except FsqlError as error:
                 raise FsqlError(f"In segment {dict(zip(self.by, key, strict=True))}: {error}") from error
         return outcomes

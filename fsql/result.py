@@ -3,13 +3,15 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from fsql import display, store
-from fsql.methods.base import FeatureScore
+from fsql.methods.base import FeatureScore, Outcome
 from fsql.run import Origin, Run, plain
+from fsql.sheet import Sheet
 from fsql_udfs.errors import FsqlError
 
 if TYPE_CHECKING:
@@ -25,8 +27,8 @@ class _Shown:
     def to_arrow(self) -> pa.Table:
         raise NotImplementedError
 
-    def parts(self) -> Sequence["Result"]:
-        """The result of each segment; without `by=`, the only one."""
+    def sheet(self) -> tuple[Sequence[str], Sheet]:
+        """The columns of `by`, and the scores of all segments."""
         raise NotImplementedError
 
     def to_pandas(self) -> Any:
@@ -35,21 +37,22 @@ class _Shown:
 
     def write(self, table: str) -> str:
         """Append this run to a score table, in one transaction, and return its `run_id`."""
-        return store.write(self._origin().engine, table, self.run, self.parts())
+        return store.write(self._origin().engine, table, self.run, *self.sheet())
 
     def _origin(self) -> Origin:
         if self.origin is None:
             raise FsqlError("This result is not tied to a database. Get it from a Client to store it.")
         return self.origin
 
-    def _heading(self) -> str:
-        return display.heading(self.run, self.parts())
+    def heading(self) -> str:
+        """One line on what was run, on how many rows."""
+        return display.heading(self.run, self.sheet()[1])
 
     def __repr__(self) -> str:
-        return display.as_text(self.to_arrow(), self._heading(), display.PREVIEW_ROWS)
+        return display.as_text(self.to_arrow(), self.heading(), display.PREVIEW_ROWS)
 
     def _repr_html_(self) -> str:
-        return display.as_html(self.to_arrow(), self._heading())
+        return display.as_html(self.to_arrow(), self.heading())
 
 
 @dataclass(repr=False, eq=False)
@@ -82,12 +85,14 @@ class Result(_Shown):
         """The held-out estimate of a run made with `validate=True`."""
         return self.details.get("validation")
 
-    def parts(self) -> Sequence["Result"]:
-        return [self]
+    def sheet(self) -> tuple[Sequence[str], Sheet]:
+        counts = self.rows, self.rows_skipped, self.sampled_from
+        outcome = Outcome(self.ranking, *counts, self.selected, self.subsets, self.details)
+        return list(self.segment), Sheet.of([tuple(self.segment.values())], [outcome])
 
     def to_arrow(self) -> pa.Table:
         """A row for each column, best first."""
-        return store.scores_table([self])
+        return self.sheet()[1].table()
 
     def subsets_table(self) -> pa.Table:
         """A row for the best subset of each size, with its fold scores."""
@@ -121,48 +126,64 @@ class Result(_Shown):
         return plot(self, **options)
 
 
-@dataclass(repr=False, eq=False)
 class Segments(_Shown, Mapping[Any, Result]):
     """A `Result` for each segment of a run with `by=`, keyed by its value (a tuple, for several columns)."""
 
-    run: Run
-    results: dict[Any, Result]
-    origin: Origin | None = None
+    def __init__(self, run: Run, by: Sequence[str], sheet: Sheet, origin: Origin | None) -> None:
+        self.run, self.origin, self._by, self._sheet = run, origin, by, sheet
+        self._made: dict[int, Result] = {}
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {key[0] if len(key) == 1 else key: place for place, key in enumerate(self._sheet.keys)}
 
     def __getitem__(self, segment: Any) -> Result:
-        return self.results[segment]
+        if (place := self._places[segment]) not in self._made:
+            self._made[place] = _result(self.run, self._by, self._sheet, place, self.origin)
+        return self._made[place]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.results)
+        return iter(self._places)
 
     def __len__(self) -> int:
-        return len(self.results)
+        return len(self._sheet.keys)
 
     @property
     def scores(self) -> dict[Any, dict[str, float | None]]:
         """The scores of each segment."""
-        return {segment: result.scores for segment, result in self.items()}
+        table, segments = self._sheet.table(), list(self)
+        scores: list[dict[str, float | None]] = [{} for _ in segments]
+        columns = self._sheet.owners().tolist(), table["feature"].to_pylist(), table["score"].to_pylist()
+        for owner, feature, score in zip(*columns, strict=True):
+            scores[owner][feature] = score
+        return dict(zip(segments, scores, strict=True))
 
     @property
     def selected(self) -> dict[Any, list[str]]:
         """The selected columns of each segment."""
-        return {segment: result.selected for segment, result in self.items()}
+        return dict(zip(self, self._sheet.selected(), strict=True))
 
-    def parts(self) -> Sequence[Result]:
-        return list(self.results.values())
+    def sheet(self) -> tuple[Sequence[str], Sheet]:
+        return self._by, self._sheet
 
     def to_arrow(self) -> pa.Table:
         """The rows of all segments, behind the `by` columns."""
-        parts = self.parts()
-        table = store.scores_table(parts)
-        for position, name in enumerate(parts[0].segment if parts else ()):
-            values = pa.array([part.segment[name] for part in parts for _ in part.ranking])
-            table = table.add_column(position, f"by_{name}" if name in table.column_names else name, values)
+        table, owners = self._sheet.table(), self._sheet.owners()
+        for position, (name, values) in enumerate(zip(self._by, self._sheet.key_columns(), strict=False)):
+            title = f"by_{name}" if name in table.column_names else name
+            table = table.add_column(position, title, pa.array(values).take(owners))
         return table
 
 
-def gather(run: Run, parts: Sequence[Result], origin: Origin | None) -> Segments:
-    """The results of a run's segments as one."""
-    keys = [tuple(part.segment.values()) for part in parts]
-    by_key = {key[0] if len(key) == 1 else key: part for key, part in zip(keys, parts, strict=True)}
-    return Segments(run, by_key, origin)
+def gather(run: Run, by: Sequence[str], sheet: Sheet, origin: Origin | None) -> Result | Segments:
+    """A ranked sheet as the user gets it."""
+    return Segments(run, by, sheet, origin) if by else _result(run, by, sheet, 0, origin)
+
+
+def _result(run: Run, by: Sequence[str], sheet: Sheet, place: int, origin: Origin | None) -> Result:
+    found, (selected,) = sheet.outcome(place), sheet.selected(slice(place, place + 1))
+    counts, segment = (
+        (found.rows, found.rows_skipped, found.sampled_from),
+        zip(by, sheet.keys[place], strict=True),
+    )
+    return Result(run, found.scores, selected, *counts, found.subsets, found.details, dict(segment), origin)

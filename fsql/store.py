@@ -1,40 +1,22 @@
-"""Score tables: the columns of a result, and runs written to and read from a database."""
+"""Score tables: runs written to and read from a database."""
 
 import json
 import uuid
 from collections.abc import Sequence
 from datetime import UTC
-from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from itertools import groupby, repeat
+from typing import Any
 
 import pyarrow as pa
 
 from fsql.engines.base import Engine
-from fsql.methods.base import FeatureScore
+from fsql.methods.base import FeatureScore, Outcome
 from fsql.run import Run, plain
+from fsql.sheet import FLAGS, SCORES, Sheet
 from fsql_udfs.errors import FsqlError, unknown
 
-if TYPE_CHECKING:
-    from fsql.result import Result
-
 FORMAT = 1
-
-SCORES = pa.schema(
-    {
-        "feature": pa.string(),
-        "score": pa.float64(),
-        "importance": pa.float64(),
-        "rank": pa.int64(),
-        "selected": pa.bool_(),
-        "p_value": pa.float64(),
-        "n": pa.float64(),
-        "note": pa.string(),
-        "log10_p": pa.float64(),
-        "n_skipped": pa.int64(),
-        "sampled_from": pa.int64(),
-    }
-)
-FLAGS = pa.field("flags", pa.list_(pa.string()))
+_NO_FINDINGS: dict[str, Any] = {"subsets": {}, "details": {}}
 
 _STORED = pa.schema(
     [
@@ -56,49 +38,29 @@ _STORED = pa.schema(
 )
 
 
-def scores_table(parts: Sequence["Result"]) -> pa.Table:
-    """The rows of some results, with a column for each extra finding."""
-    rows = [row for part in parts for row in part.ranking]
-    table = pa.table(_score_columns(parts), schema=SCORES)
-    for name in dict.fromkeys(name for row in rows for name in row.extra):
-        values = [row.extra.get(name) for row in rows]
-        table = table.append_column(name, pa.array(values, FLAGS.type if name == FLAGS.name else None))
-    return table
-
-
-def _score_columns(parts: Sequence["Result"]) -> dict[str, list[Any]]:
-    rows = [row for part in parts for row in part.ranking]
-    own = ("feature", "score", "importance", "p_value", "note", "log10_p")
-    columns: dict[str, list[Any]] = {name: [getattr(row, name) for row in rows] for name in own}
-    columns |= {name: [] for name in SCORES.names if name not in own}
-    for part in parts:
-        selected, size = set(part.selected), len(part.ranking)
-        columns["rank"] += range(1, size + 1)
-        columns["selected"] += [row.feature in selected for row in part.ranking]
-        columns["n"] += [part.rows if row.n is None else row.n for row in part.ranking]
-        columns["n_skipped"] += [part.rows_skipped] * size
-        columns["sampled_from"] += [part.sampled_from] * size
-    return columns
-
-
-def write(engine: Engine, name: str, run: Run, parts: Sequence["Result"]) -> str:
+def write(engine: Engine, name: str, run: Run, by: Sequence[str], sheet: Sheet) -> str:
     """Append a run to a score table, which is created if nothing has its name."""
     _check(engine, name)
-    run_id = str(uuid.uuid4())
-    columns = _score_columns(parts)
-    columns |= {name: [] for name in ("segment", "rows", "details", "flags", "extra")}
-    for part in parts:
-        size = len(part.ranking)
-        found = {"selected": part.selected, "subsets": part.subsets, "details": part.details}
-        columns["segment"] += [_json(part.segment)] * size
-        columns["rows"] += [part.rows] * size
-        columns["details"] += [_json(found), *[None] * (size - 1)]
-        columns["flags"] += [row.extra.get("flags") for row in part.ranking]
-        columns["extra"] += [
-            _json({k: v for k, v in row.extra.items() if k != "flags"}) for row in part.ranking
-        ]
+    run_id, table, owners = str(uuid.uuid4()), sheet.table(), sheet.owners()
+    extras = [extra or {} for extra in sheet.cells["extra"][sheet.filled()]]
+    findings = [{"subsets": one.subsets, "details": one.details} for one in sheet.outcomes]
+    details = [
+        _json({"selected": selected, **found})
+        for selected, found in zip(sheet.selected(), findings or repeat(_NO_FINDINGS), strict=False)
+    ]
+    segments = [_json(dict(zip(by, key, strict=True))) for key in sheet.keys]
+    columns = {name: table[name] for name in SCORES.names} | {
+        "segment": pa.array(segments, pa.string()).take(owners),
+        "rows": sheet.rows[owners],
+        "details": pa.array(details, pa.string()).take(pa.array(owners, mask=table["rank"].to_numpy() > 1)),
+        "flags": [extra.get("flags") for extra in extras],
+        "extra": [
+            _json({k: v for k, v in extra.items() if k != "flags"}) if extra else None for extra in extras
+        ],
+    }
     same = run.describe() | {"run_id": run_id, "settings": _json(run.settings) or "{}", "fsql_format": FORMAT}
-    columns |= {key: [value] * len(columns["feature"]) for key, value in same.items()}
+    for key, value in same.items():
+        columns[key] = pa.repeat(pa.scalar(value, _STORED.field(key).type), len(table))
     engine.append(name, pa.table(columns, schema=_STORED))
     return run_id
 
@@ -111,8 +73,8 @@ def runs(engine: Engine, name: str) -> pa.Table:
     return engine.fetch(name, {"rank": [1]}, described).group_by(described).aggregate([]).sort_by("time")
 
 
-def read(engine: Engine, name: str, run: str | int) -> tuple[Run, list[dict[str, Any]]]:
-    """A run, by its id or its place in time (-1 is the latest), and the fields of each segment's result."""
+def read(engine: Engine, name: str, run: str | int) -> tuple[Run, list[str], Sheet]:
+    """A run, by its id or its place in time (-1 is the latest); the columns of `by`; and its scores."""
     ids = runs(engine, name)["run_id"].to_pylist()
     if isinstance(run, str) and run not in ids:
         raise unknown("run", run, ids)
@@ -125,13 +87,16 @@ def read(engine: Engine, name: str, run: str | int) -> tuple[Run, list[dict[str,
     rows.sort(key=lambda row: (row["segment"] or "", row["rank"]))
     try:
         settings, time = json.loads(first["settings"]), first["time"].replace(tzinfo=UTC)
-        parts = [_part(list(part)) for _, part in groupby(rows, lambda row: row["segment"])]
+        parts = {text: _outcome(list(part)) for text, part in groupby(rows, lambda row: row["segment"])}
+        segments = [dict(json.loads(text or "{}")) for text in parts]
+        sheet = Sheet.of([tuple(one[name] for name in segments[0]) for one in segments], list(parts.values()))
     except (ValueError, TypeError, KeyError) as error:
         raise FsqlError(f"Run {first['run_id']} in {name!r} is damaged; run it again. ({error})") from error
-    return Run(first["method"], first["source"], first["target"], settings, first["seed"], time), parts
+    stored = Run(first["method"], first["source"], first["target"], settings, first["seed"], time)
+    return stored, list(segments[0]), sheet
 
 
-def _part(rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _outcome(rows: list[dict[str, Any]]) -> Outcome:
     ranking = []
     for row in rows:
         extra = json.loads(row["extra"] or "{}") | ({} if row["flags"] is None else {"flags": row["flags"]})
@@ -139,16 +104,9 @@ def _part(rows: list[dict[str, Any]]) -> dict[str, Any]:
         ranking.append(FeatureScore(row["feature"], **own, extra=extra))
     first = rows[0]
     found = json.loads(first["details"])
-    return {
-        "ranking": ranking,
-        "selected": found["selected"],
-        "rows": first["rows"],
-        "rows_skipped": first["n_skipped"],
-        "sampled_from": first["sampled_from"],
-        "subsets": {int(size): best for size, best in found["subsets"].items()},
-        "details": found["details"],
-        "segment": json.loads(first["segment"] or "{}"),
-    }
+    counts = first["rows"], first["n_skipped"], first["sampled_from"]
+    subsets = {int(size): best for size, best in found["subsets"].items()}
+    return Outcome(ranking, *counts, found["selected"], subsets, found["details"])
 
 
 def _check(engine: Engine, name: str) -> bool:

@@ -14,6 +14,7 @@ import fsql
 from churn import churn
 from fsql.methods.base import FeatureScore
 from fsql.ranking import rank
+from fsql.sheet import cells_of
 
 DRIVERS = {"plan", "tenure", "support_calls", "monthly_fee"}
 
@@ -95,10 +96,10 @@ def test_without_a_rule_select_keeps_what_beats_chance(client):
 
 def test_ties_keep_column_order_and_constants_come_last():
     rows = [FeatureScore("flat", 0.0, constant=True), FeatureScore("none"), FeatureScore("bad", -1.0)]
-    rows += [FeatureScore("b", 0.1 + 0.2), FeatureScore("a", 0.3)]
-    ranked = rank(rows, ["flat", "none", "bad", "a", "b"])
-    assert [row.feature for row in ranked] == ["a", "b", "bad", "none", "flat"]
-    assert [row.importance for row in ranked] == pytest.approx([1, 1, 0, 0, 0])
+    rows += [FeatureScore("a", 0.3), FeatureScore("b", 0.1 + 0.2)]
+    (ranked,) = rank(cells_of(rows)[None])
+    assert list(ranked["feature"]) == ["a", "b", "bad", "none", "flat"]
+    assert list(ranked["importance"]) == pytest.approx([1, 1, 0, 0, 0])
 
 
 @pytest.mark.parametrize("method", ["mi", "mrmr"])
@@ -119,6 +120,25 @@ def test_segments_equal_filtered_runs(routed, client, method):
     )
     shown = ["region", "plan", "feature", "selected"]
     assert in_sql.to_arrow_table().select(shown).equals(segments.to_arrow().select(shown))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [{}, {"fraction": 0.3}, {"fdr": 0.2}, {"cumulative": 0.8}, {"gap": True}, {"gap": 0.6}, {"threshold": 2}],
+)
+def test_each_of_many_segments_is_ranked_and_cut_by_itself(routed, client, rule):
+    routed.execute(
+        "CREATE TABLE t AS SELECT *, [1] AS nested, hash(noise) % 40 AS part FROM churn"
+    ).fetchall()
+    segments = client.select("t", "label", "anova", by="part", **rule)
+    stored = client.read("scores", segments.write("scores"))
+    assert list(segments) == list(range(40))
+    for part in (0, 17, 39):
+        alone = client.select(f"FROM t WHERE part = {part}", "label", "anova", exclude="part", **rule)
+        for found in (segments, stored):
+            assert found.selected[part] == found[part].selected == alone.selected
+            assert list(found.scores[part]) == list(found[part].scores) == list(alone.scores)
+            assert found.scores[part] == pytest.approx(alone.scores)
 
 
 @pytest.mark.parametrize(

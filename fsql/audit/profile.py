@@ -26,7 +26,7 @@ def profile(task: Task) -> tuple[Outcome, dict[str, Profile]]:
     for features in column_batches(task):
         scan = task.table.reduce(Scan(features, task.target, task.weight))
         profiles += [found for batch in scan.map(_profiles) for found in batch]
-        ((_, part),) = score_scan(scan, SCORES["relevance"])
+        part = score_scan(scan, SCORES["relevance"]).outcome(0)
         if task.target is None:
             part.scores = [FeatureScore(row.feature, n=row.n, constant=row.constant) for row in part.scores]
         outcome = Outcome(outcome.scores + part.scores, part.rows, part.rows_skipped)

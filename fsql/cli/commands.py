@@ -6,15 +6,14 @@ from typing import Any
 import click
 import pyarrow as pa
 
-from fsql import __version__, display
+from fsql import __version__
 from fsql.audit import FLAGS
 from fsql.cli import options
-from fsql.cli.options import OPEN_ENDED, gathered, open_client, show
+from fsql.cli.options import OPEN_ENDED, finish, gathered, open_client, show
 from fsql.cli.partitions import partitions
 from fsql.engines.duck_wait import awaited
 from fsql.methods import registry
 from fsql.progress import Progress
-from fsql.result import Result, Segments
 from fsql.run import plain
 from fsql_udfs.errors import choose
 
@@ -27,12 +26,6 @@ def fsql() -> None:
     """Feature selection where the data lives. A SOURCE is a file, a pattern, a query, or a table in --db."""
 
 
-def _finish(result: Result | Segments, style: str, write: str | None) -> None:
-    if write:
-        click.echo(f"Wrote run {result.write(write)} to {write}.", err=True)
-    show(result.to_arrow(), style, display.heading(result.run, result.parts()))
-
-
 @fsql.command(context_settings=OPEN_ENDED)
 @options.source
 @options.method
@@ -43,7 +36,7 @@ def _finish(result: Result | Segments, style: str, write: str | None) -> None:
 def rank(source: str, db: str | None, style: str, write: str | None, **given: Any) -> None:
     """Score every column."""
     with open_client(db, bool(write)) as client:
-        _finish(client.rank(source, **gathered(**given)), style, write)
+        finish(client.rank(source, **gathered(**given)), style, write)
 
 
 @fsql.command(context_settings=OPEN_ENDED)
@@ -65,7 +58,7 @@ def select(
         result = client.select(source, **gathered(**given))
         if view:
             result.create_view(view)
-        _finish(result, style, write)
+        finish(result, style, write)
     if given["validate"]:
         click.echo(f"Validation: {json.dumps(plain(result.validation))}", err=style != "table")
 
@@ -84,11 +77,9 @@ def audit(
     fatal = {choose("flag", flag, ("any", *FLAGS)) for flags in fail_on for flag in flags.split(",")}
     with open_client(db, bool(write)) as client:
         result = client.audit(source, **gathered(**given))
-        _finish(result, style, write)
-    rows = (row for part in result.parts() for row in part.ranking)
-    found = [
-        f"{row.feature!r} ({flag})" for row in rows for flag in row.extra["flags"] if fatal & {flag, "any"}
-    ]
+        finish(result, style, write)
+    rows = result.sheet()[1].table().to_pylist()
+    found = [f"{row['feature']!r} ({flag})" for row in rows for flag in row["flags"] if fatal & {flag, "any"}]
     if found:
         click.echo(f"The audit failed on {', '.join(found)}.", err=True)
     return TRIPPED if found else 0

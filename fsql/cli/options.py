@@ -14,6 +14,7 @@ from fsql import display
 from fsql.client import Client
 from fsql.engines.duck import translated_errors
 from fsql.engines.duck_native import open_native
+from fsql.result import Result, Segments
 from fsql_udfs.errors import FsqlError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -128,3 +129,10 @@ def open_client(db: str | None, writing: bool = False) -> Iterator[Client]:
 def show(table: pa.Table, style: str, title: str = "") -> None:
     """Print a table."""
     click.echo(display.as_text(table, title) if style == "table" else _WRITERS[style](table))
+
+
+def finish(result: Result | Segments, style: str, write: str | None) -> None:
+    """Store a result if asked to, and print it."""
+    if write:
+        click.echo(f"Wrote run {result.write(write)} to {write}.", err=True)
+    show(result.to_arrow(), style, result.heading())

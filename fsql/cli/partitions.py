@@ -5,10 +5,8 @@ from typing import Any
 
 import click
 
-from fsql import display
 from fsql.cli import options
-from fsql.cli.options import OPEN_ENDED, gathered, open_client, show
-from fsql.result import Result
+from fsql.cli.options import OPEN_ENDED, finish, gathered, open_client, show
 
 _RANGE = "A partition, or FIRST..LAST with either end left open; repeat it for several."
 _table = click.argument("table")
@@ -20,12 +18,6 @@ def _scoring(command: Callable[..., Any]) -> Callable[..., Any]:
     for decorator in (options.output, options.write, options.keeping, _db, more, _table):
         command = decorator(command)
     return command
-
-
-def _finish(result: Result, style: str, write: str | None) -> None:
-    if write:
-        click.echo(f"Wrote run {result.write(write)} to {write}.", err=True)
-    show(result.to_arrow(), style, display.heading(result.run, result.parts()))
 
 
 @click.group()
@@ -60,7 +52,7 @@ for name, summary in (
     ) -> None:
         with open_client(db, bool(write)) as client:
             run = getattr(client.partitions(table), click.get_current_context().command.name or "")
-            _finish(run(list(over) or None, **gathered(**given)), style, write)
+            finish(run(list(over) or None, **gathered(**given)), style, write)
 
 
 @partitions.command(context_settings=OPEN_ENDED)
@@ -72,7 +64,7 @@ def drift(table: str, db: str, style: str, write: str | None, **given: Any) -> N
     """Show how far each column moved between two ranges."""
     before, after = (list(given.pop(side)) or None for side in ("before", "after"))
     with open_client(db, bool(write)) as client:
-        _finish(client.partitions(table).drift(before, after, **gathered(**given)), style, write)
+        finish(client.partitions(table).drift(before, after, **gathered(**given)), style, write)
 
 
 @partitions.command("list")

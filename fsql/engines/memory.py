@@ -54,7 +54,8 @@ class MemoryTable(Table):
         members: dict[tuple[Any, ...], list[int]] = {}
         for row, key in enumerate(segment_keys(self._rows.select(list(by)))):
             members.setdefault(key, []).append(row)
-        for key in sorted(members, key=ascending):
+        keys = list(members)
+        for key in map(keys.__getitem__, ascending(keys)):
             yield key, MemoryTable(self._rows.take(members[key]), self.name)
 
     def _labels(self, label: str) -> pa.ChunkedArray:

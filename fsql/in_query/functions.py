@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -74,25 +75,20 @@ def _using(token: bytes) -> Iterator["Run"]:
 
 def _as_list(answer: Any, function: TableFunction) -> pa.Array:
     """A result as one list of rows of the function's own type."""
-    from fsql.store import scores_table
-
-    segments: list[Any]
     if isinstance(answer, pa.Table):
-        table, segments = answer, [None] * answer.num_rows
+        table, segments = answer, pa.nulls(answer.num_rows, pa.list_(pa.string()))
     else:
-        table = scores_table(answer.parts())
-        texts = [
-            [None if value is None else str(value) for value in part.segment.values()]
-            for part in answer.parts()
-        ]
-        segments = [text for text, part in zip(texts, answer.parts(), strict=True) for _ in part.ranking]
+        by, sheet = answer.sheet()
+        texts = pa.array(
+            [None if value is None else str(value) for key in sheet.keys for value in key], pa.string()
+        )
+        starts = np.arange(len(sheet.keys) + 1) * len(by)
+        table, segments = sheet.table(), pa.ListArray.from_arrays(starts, texts).take(sheet.owners())
     names = [*function.columns, *function.optional]
     columns = [
         table[name].combine_chunks() if name in table.column_names else pa.nulls(len(table)) for name in names
     ]
-    rows = pa.StructArray.from_arrays(
-        [pa.array(segments, pa.list_(pa.string())), *columns], ["fsql_segment", *names]
-    )
+    rows = pa.StructArray.from_arrays([segments, *columns], ["fsql_segment", *names])
     return pa.ListArray.from_arrays([0, len(rows)], rows)
 
 

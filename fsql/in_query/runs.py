@@ -85,8 +85,8 @@ class Streamed(Run):
         whole = self._idle.pop()
         while self._idle:
             whole.merge(self._idle.pop())
-        outcomes = list(score_scan(whole, self._score, **self._request.options))
-        return self._request.results(outcomes, self.function == "select")
+        sheet = score_scan(whole, self._score, **self._request.options)
+        return self._request.results(sheet, self.function == "select")
 
 
 class Scanned(Streamed):

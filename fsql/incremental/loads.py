@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from fsql_udfs.kinds import Kind, kind_of
 from fsql_udfs.layouts import Family
-from fsql_udfs.scan import Key, Scan, Snapshot
+from fsql_udfs.scan import Scan, Snapshot
+from fsql_udfs.segments import Key
 
 ABSENT = ""  # the name of a column of NULLs, which stands in for any that a partition lacks
 _LABEL, _WEIGHT, _PARTITION, _ONE = "label", "weight", "partition", "one"

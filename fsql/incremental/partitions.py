@@ -184,7 +184,8 @@ class Partitions:
             for row in outcome.scores
         ]
         request = replace(request, settings=request.settings | covered)
-        result = request.results([((), outcome)], choosing, Origin(self._shelf.engine))
+        sheet = request.sheet({(): outcome}, request.task.features)
+        result = request.results(sheet, choosing, Origin(self._shelf.engine))
         assert isinstance(result, Result)
         return result
 

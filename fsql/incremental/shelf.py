@@ -18,7 +18,8 @@ from fsql.incremental.loads import ABSENT, KINDS, Load
 from fsql_udfs import layouts as lay
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kernels.keys import MISSING
-from fsql_udfs.scan import Key, Snapshot
+from fsql_udfs.scan import Snapshot
+from fsql_udfs.segments import Key
 
 SCHEMA = pa.schema({"kind": pa.string(), "feature": pa.string(), "summary": pa.binary(), "part": pa.string()})
 _MANIFEST = "manifest"

@@ -13,9 +13,9 @@ from fsql_udfs import layouts as lay
 from fsql_udfs import states
 from fsql_udfs.arrays import Array, Ints
 from fsql_udfs.arrow_columns import Columns
+from fsql_udfs.kinds import as_numbers
 from fsql_udfs.layouts import Family
-from fsql_udfs.segments import Key as Key
-from fsql_udfs.segments import segment_keys as segment_keys
+from fsql_udfs.segments import Key, ascending, segment_keys
 from fsql_udfs.summaries import Summaries
 from fsql_udfs.threads import cores, parallel_map
 
@@ -96,26 +96,26 @@ class Scan:
     def adopt(self, firsts: Ints) -> Ints:
         """Take over some segments' summaries, leaving them empty. Returns numbers for `name_segments`."""
         block = states.new_states(len(firsts) * len(self.features))
-        size, numbers = block.itemsize * len(self.features), states.addresses_of(block)[:: len(self.features)]
         self._blocks.append(block)
-        for source, target in zip(firsts.tolist(), numbers.tolist(), strict=True):
-            ctypes.memmove(target, source, size)
-            ctypes.memset(source, 0, size)
-        return numbers
+        states.collect(firsts, block, clear=True)
+        return states.addresses_of(block)[:: len(self.features)]
 
     def name_segments(self, groups: pa.Table | pa.RecordBatch) -> None:
         """Say which adopted segment is which: the first column has its number, and the others its key."""
-        step = len(self.features)
-        adopted = {first for block in self._blocks for first in states.addresses_of(block)[::step].tolist()}
-        keys = segment_keys(groups.remove_column(0)) if self.by else [()]
-        for key, number in zip(keys, groups.column(0).to_pylist(), strict=True):
-            if number in adopted and self.by and key in self._segments:  # NaN and NULL are two groups
-                target, source = (
-                    self._spread(np.array([first], np.int64)) for first in (self._segments[key], number)
-                )
-                states.merge(self.family, target, source)
-            elif number in adopted:
-                self._segments[key] = int(number)
+        adopted = [states.addresses_of(block)[:: len(self.features)] for block in self._blocks]
+        groups = groups.filter(np.isin(as_numbers(groups.column(0)), np.concatenate([[], *adopted])))
+        numbers = as_numbers(groups.column(0)).astype(np.int64)
+        keys = segment_keys(groups.remove_column(0)) if self.by else [()] * len(numbers)
+        named = dict(zip(keys, numbers.tolist(), strict=True))
+        if len(named) < len(keys):  # NaN and NULL are two groups, but one segment
+            targets = np.array([named[key] for key in keys])
+            twins = targets != numbers
+            states.merge(self.family, self._spread(targets[twins]), self._spread(numbers[twins]))
+        self._segments |= named
+
+    def sort_segments(self) -> None:
+        """Put the segments in ascending order, with NULL last."""
+        self._segments = dict(map(list(self._segments.items()).__getitem__, ascending(self.segments)))
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""

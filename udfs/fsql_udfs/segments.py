@@ -1,5 +1,6 @@
 """The values of `by` that name a segment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +18,10 @@ def segment_keys(values: pa.Table | pa.RecordBatch) -> list[Key]:
     return list(zip(*columns, strict=True))
 
 
-def ascending(key: Key) -> list[tuple[bool, Any]]:
-    """What sorts segments, with NULL last."""
-    return [(value is None, value) for value in key]
+def ascending(keys: Sequence[Key]) -> list[int]:
+    """The order that sorts segments, with NULL last."""
+    order = list(range(len(keys)))
+    for values in reversed(list(zip(*keys, strict=True))):
+        known = sorted((at for at in order if values[at] is not None), key=values.__getitem__)
+        order = known + [at for at in order if values[at] is None]
+    return order

@@ -35,6 +35,12 @@ def addresses_of(states: Array) -> Ints:
     return states.ctypes.data + STATE.itemsize * np.arange(states.size)
 
 
+def collect(addresses: Ints, records: Array, clear: bool = False) -> None:
+    """Fill an array with an equal share from each of some addresses, and perhaps zero what was read."""
+    addresses, words = np.ascontiguousarray(addresses), records.nbytes // 8 // max(len(addresses), 1)
+    driver.collect(len(addresses), addresses.ctypes.data, words, records.ctypes.data, int(clear))
+
+
 def feed(family: Family, count: int, **fields: int) -> None:
     """Add `count` rows to summaries; `ROWS` describes the fields."""
     fields |= {"family": family, "count": count}

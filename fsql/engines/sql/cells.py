@@ -10,7 +10,8 @@ from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.arrow_columns import Columns
 from fsql_udfs.kinds import kind_of
-from fsql_udfs.scan import Key, Scan, Snapshot, segment_keys
+from fsql_udfs.scan import Scan, Snapshot
+from fsql_udfs.segments import Key, segment_keys
 from fsql_udfs.states import keys_of
 
 

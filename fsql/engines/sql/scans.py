@@ -19,7 +19,8 @@ from fsql_udfs.arrays import Array
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.layouts import Family
 from fsql_udfs.levels import levels_of
-from fsql_udfs.scan import Key, Scan, Snapshot, segment_keys
+from fsql_udfs.scan import Scan, Snapshot
+from fsql_udfs.segments import Key, segment_keys
 from fsql_udfs.summaries import sums
 
 _FEW_VALUES = 4_096  # a column with no more is grouped by value, however many rows there are

@@ -1,15 +1,17 @@
 """Scoring every column of a table from one scan."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.methods.base import Outcome, Task
+from fsql.sheet import CELL, Sheet
+from fsql_udfs.arrays import Array
 from fsql_udfs.errors import FsqlError, choose
 from fsql_udfs.levels import BALANCED, check_bins
-from fsql_udfs.scan import Key, Scan
+from fsql_udfs.scan import Scan
 from fsql_udfs.scores import Score
 from fsql_udfs.scores.scored import compute
 from fsql_udfs.summaries import Summaries
@@ -21,22 +23,18 @@ _VALUES_A_COLUMN = 200_000
 
 def score_table(task: Task, score: Score, **options: Any) -> Outcome:
     """One score of every feature."""
-    ((_, outcome),) = score_segments(task, (), score, **options)
-    return outcome
+    return score_segments(task, (), score, **options).outcome(0)
 
 
-def score_segments(task: Task, by: Sequence[str], score: Score, **options: Any) -> list[tuple[Key, Outcome]]:
+def score_segments(task: Task, by: Sequence[str], score: Score, **options: Any) -> Sheet:
     """One score of every feature in every segment."""
     check_options(options)
-    outcomes: dict[Key, Outcome] = {}
-    for features in column_batches(task):
-        scan = task.table.reduce(
-            Scan(features, task.target if score.labelled else None, task.weight, score.family, by)
-        )
-        for key, outcome in score_scan(scan, score, **options):
-            if outcomes.setdefault(key, outcome) is not outcome:
-                outcomes[key].scores += outcome.scores
-    return list(outcomes.items())
+    label = task.target if score.labelled else None
+    scans = (Scan(features, label, task.weight, score.family, by) for features in column_batches(task))
+    first, *others = (score_scan(task.table.reduce(scan), score, **options) for scan in scans)
+    if any(other.keys != first.keys for other in others):
+        raise FsqlError(f"The segments of {task.table.name} changed while it was read. Store its rows first.")
+    return replace(first, cells=np.hstack([one.cells for one in (first, *others)])) if others else first
 
 
 def check_options(options: dict[str, Any]) -> None:
@@ -50,32 +48,44 @@ def check_options(options: dict[str, Any]) -> None:
         raise FsqlError(f"corrected must be true or false, not {options['corrected']!r}.")
 
 
-def score_scan(scan: Scan, score: Score, **options: Any) -> Iterator[tuple[Key, Outcome]]:
-    """The outcome of each segment of a finished scan."""
+def score_scan(scan: Scan, score: Score, **options: Any) -> Sheet:
+    """The scores of a finished scan, with its segments in order and its columns not yet ranked."""
     tested = True
     if "binning" in options:
         from fsql_udfs.binning import SUPERVISED
 
         tested = options["binning"] not in SUPERVISED
-    rows = (row for part in scan.map(lambda batch: _rows(batch, score, tested, options)) for row in part)
-    for key in scan.segments:
-        found = list(zip(scan.features, rows, strict=False))
-        yield key, Outcome([FeatureScore(name, *row[2:]) for name, row in found], *found[0][1][:2])
+    scan.sort_segments()
+    cells = np.empty((len(scan.segments), len(scan.features)), CELL)
+    cells["feature"], cells["importance"] = scan.features, np.nan
+    found = {name: np.empty(cells.size, np.int64) for name in ("rows", "skipped")}
+    start = 0
+    for batch in scan.map(lambda summaries: _fields(summaries, score, tested, options)):
+        for name, values in batch.items():
+            (found[name] if name in found else cells.ravel()[name])[start : start + len(values)] = values
+        start += len(values)
+    rows, skipped = (counts[:: len(scan.features)] for counts in found.values())
+    return Sheet(scan.segments, cells, rows, skipped)
 
 
-def _rows(summaries: Summaries, score: Score, tested: bool, options: dict[str, Any]) -> list[tuple[Any, ...]]:
-    """For each summary: the rows used and skipped, then the fields of a `FeatureScore` after its name."""
+def _fields(summaries: Summaries, score: Score, tested: bool, options: dict[str, Any]) -> dict[str, Array]:
+    """For each summary: the fields of its cell, and the rows used and skipped."""
     scored = compute(score, summaries, **options)
     if not tested:
         scored.test = None
     test, values = scored.tested(), scored.values
     merits = {"from_zero": np.abs(values), "from_half": np.abs(2 * values - 1)}.get(score.direction, values)
-    if score.by_p_value and tested:
-        merits = 0.0 - test.log10_p
-    numbers = (values, merits, np.full(len(values), np.nan), test.p_value, test.log10_p, scored.n)
-    nullable = ([None if math.isnan(value) else value for value in column.tolist()] for column in numbers)
-    counts = (summaries.headers[name].tolist() for name in ("rows", "skipped"))
-    return list(zip(*counts, *nullable, scored.notes(), scored.constant.tolist(), strict=True))
+    return {
+        "score": values,
+        "merit": 0.0 - test.log10_p if score.by_p_value and tested else merits,
+        "p_value": test.p_value,
+        "log10_p": test.log10_p,
+        "n": scored.n,
+        "note": scored.notes(),
+        "constant": scored.constant,
+        "rows": summaries.headers["rows"],
+        "skipped": summaries.headers["skipped"],
+    }
 
 
 def column_batches(task: Task) -> list[Sequence[str]]:

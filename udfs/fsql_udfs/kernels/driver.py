@@ -292,6 +292,16 @@ def release_all(count: int, states: int) -> None:
         release(int64s(states)[i])
 
 
+@separate(int, int, int, int, int)
+def collect(count: int, sources: int, words: int, target: int, clear: int) -> None:
+    """Put the `words` at each of an array of addresses one after the other, and perhaps zero them."""
+    for i in range(count):
+        source = int64s(int64s(sources)[i])
+        for word in range(words):
+            int64s(target)[i * words + word] = source[word]
+            source[word] = 0 if clear else source[word]
+
+
 @separate(int)
 def free_words(address: int) -> None:
     """Free one of the arrays of an `OUT`."""

@@ -44,16 +44,13 @@ def finish(address: int, waiting: Mapping[int, Scan]) -> None:
 
 def _hand_over(groups: Ints, waiting: Mapping[int, Scan]) -> Floats:
     """Move each group's summaries into a new segment of the waiting scan; the answers are their numbers."""
-    kind = GROUP["scanned"]
-    scanned = np.frombuffer(
-        b"".join(ctypes.string_at(at + _SCANNED_AT, kind.itemsize) for at in groups.tolist()), kind
-    )
+    scanned = np.empty(len(groups), GROUP["scanned"])
+    states.collect(groups + _SCANNED_AT, scanned)
     numbers = np.full(len(groups), np.nan)
     for run in np.unique(scanned["run"][scanned["count"] > 0]).tolist():
         scan, own = waiting.get(run), (scanned["run"] == run) & (scanned["count"] > 0)
-        if scan is None or set(scanned[own][["count", "family"]].tolist()) != {
-            (len(scan.features), scan.family)
-        }:
+        count, family = scanned["count"][own], scanned["family"][own]
+        if scan is None or np.any((count != len(scan.features)) | (family != scan.family)):
             raise FsqlError(lay.PROBLEMS[lay.BAD_PLAN])
         numbers[own] = scan.adopt(scanned["summaries"][own])
     return numbers

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fsql_udfs import layouts as lay
-from fsql_udfs.arrays import Bools, Floats
+from fsql_udfs.arrays import Array, Bools, Floats
 from fsql_udfs.kinds import NESTED_NOTE
 from fsql_udfs.scores import Aggregate, Score
 from fsql_udfs.summaries import Summaries
@@ -38,7 +38,7 @@ class Scored:
     test: Callable[[], Test] | None = None
     remarks: Sequence[Reason] = ()  # notes that leave the value as it is
 
-    def notes(self) -> list[str | None]:
+    def notes(self) -> Array:
         """For each summary, the first reason that holds."""
         notes = np.full(len(self.values), None, object)
         unexplained = (np.isnan(self.values), "too few rows")
@@ -46,7 +46,7 @@ class Scored:
             [*self.undefined, (self.constant, "constant"), *self.remarks, unexplained]
         ):
             notes[holds] = note
-        return list(notes)
+        return notes
 
     def tested(self) -> Test:
         """The test, with NaN wherever there is no value."""
