@@ -14,7 +14,7 @@ from fsql.audit import AUDIT
 from fsql.engines.base import Engine
 from fsql.engines.duck import DuckEngine
 from fsql.methods import registry
-from fsql.methods.base import Method, keyword_options
+from fsql.methods.base import Method
 from fsql.progress import Progress
 from fsql.request import Request
 from fsql.result import gather
@@ -24,8 +24,6 @@ from fsql_udfs.layouts import BAD_WEIGHT, PROBLEMS
 
 if TYPE_CHECKING:
     from fsql.incremental import Partitions
-
-READ_OPTIONS = tuple(keyword_options(files.read_sql))
 
 
 class Client:
@@ -117,9 +115,9 @@ class Client:
         self, source: Any, target: str, path: str | os.PathLike[str] = "report.html", **options: Any
     ) -> Path:
         """Write one HTML file, which needs no network, with the ranking, the audit and their pictures."""
-        from fsql.report import write_report
+        from fsql.report.page import write_report
 
-        return write_report(self, source, target, path, progress=self._progress, **options)
+        return write_report(self.engine, source, target, path, progress=self._progress, **options)
 
     def explain(
         self,
@@ -171,10 +169,7 @@ class Client:
     def _request(
         self, method: Method, source: Any, target: str | None, options: Mapping[str, Any]
     ) -> Iterator[tuple[Request, Origin]]:
-        reading = {
-            name: value for name, value in options.items() if name in READ_OPTIONS and value is not None
-        }
-        rest = {name: value for name, value in options.items() if name not in READ_OPTIONS}
+        reading, rest = files.split_options(options)
         try:
             with self.engine.open(source, self._progress, **reading) as table:
                 request = Request.of(method, table, target, rest, self._progress)
@@ -199,14 +194,14 @@ def _engine_for(database: Any) -> Engine:
         from fsql.engines.spark import SparkEngine
 
         return SparkEngine(database)
-    if database is None or isinstance(database, str | os.PathLike):
-        if "://" in (name := os.fspath(database or ":memory:")):
+    if database is None or isinstance(database, duckdb.DuckDBPyConnection):
+        return DuckEngine(database)
+    if isinstance(database, str | os.PathLike):
+        if "://" in (name := os.fspath(database)):
             raise FsqlError(
                 f"fsql cannot open a {name.partition(':')[0]} URL. Give a DuckDB file or postgresql://."
             )
         return DuckEngine(name)
-    if isinstance(database, duckdb.DuckDBPyConnection):
-        return DuckEngine(database)
     raise FsqlError(
         f"A {type(database).__name__} is not a database. Give a DuckDB connection or file, "
         "a postgresql:// URL, a psycopg connection or a SparkSession. Sources go to rank and select."

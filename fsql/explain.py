@@ -135,21 +135,21 @@ class _Rehearsal(SqlTable):
             raise _Asked
         return found
 
-    def count(self, label: str | None = None) -> tuple[int, int]:
-        sampled = super().count(label)
+    def _count(self, label: str | None) -> tuple[int, int]:
+        sampled = super()._count(label)
         return sampled if self._tests else self._real.count(label)
 
-    def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
-        sampled = super().class_counts(label, most)
+    def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
+        sampled = super()._class_counts(label, most)
         return sampled and {value: round(count * self.scale) for value, count in sampled.items()}
 
-    def draw(
-        self, columns: Sequence[str], label: str | None, rates: Mapping[Any, float] | float, seed: int
+    def _draw(
+        self, columns: Sequence[str], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
     ) -> pa.Table:
-        rows = super().draw(columns, label, rates, seed)
+        rows = super()._draw(columns, label, rate, rare, seed)
         if set(self._features) <= set(columns):
             raise _Asked
-        return rows if self.scale == 1 else self._real.draw(columns, label, rates, seed)
+        return rows if self.scale == 1 else self._real.draw(columns, label, {None: rate, **rare}, seed)
 
 
 def _source(name: str, own: str) -> Node:

@@ -121,7 +121,7 @@ class Result(_Shown):
 
     def plot(self, **options: Any) -> "Figure":
         """A matplotlib picture of the result."""
-        from fsql.report import plot
+        from fsql.pictures.results import plot
 
         return plot(self, **options)
 
@@ -171,7 +171,9 @@ class Segments(_Shown, Mapping[Any, Result]):
         table, owners = self._sheet.table(), self._sheet.owners()
         for position, (name, values) in enumerate(zip(self._by, self._sheet.key_columns(), strict=False)):
             title = f"by_{name}" if name in table.column_names else name
-            table = table.add_column(position, title, pa.array(values).take(owners))
+            unsigned = any(type(value) is int and value >= 2**63 for value in values)
+            column = pa.array(values, pa.uint64() if unsigned else None)
+            table = table.add_column(position, title, column.take(owners))
         return table
 
 

@@ -59,7 +59,7 @@ def load_rows(task: Task, max_rows: int, also: Sequence[str] = ()) -> Rows:
     for position, feature in enumerate(task.features):
         x[:, position] = encode(arrow[feature])
     categorical = np.array([not task.table.columns[feature].ordered for feature in task.features])
-    y = None if task.target is None else encode(arrow[task.target])
+    y = None if task.target is None else _encode_label(arrow[task.target])
     return Rows(task.features, x, categorical, y, weights, arrow, skipped, available if sampling else None)
 
 
@@ -71,6 +71,15 @@ def encode(column: pa.ChunkedArray) -> Floats:
         return as_numbers(column.combine_chunks().indices)
     levels = pc.unique(column).drop_null()
     return as_numbers(pc.index_in(column, levels.take(pc.sort_indices(levels))))
+
+
+def _encode_label(column: pa.ChunkedArray) -> Floats:
+    """Whole numbers too large for doubles count from the least of them, so that no two classes merge."""
+    y = encode(column)
+    if (pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)) and np.any(np.abs(y) >= 2**53):
+        least = pc.min(column).as_py()
+        return np.array([float(value - least) for value in column.to_pylist()])
+    return y
 
 
 def _sample(task: Task, names: Sequence[str], size: int, available: int) -> pa.Table:
@@ -85,7 +94,7 @@ def _sample(task: Task, names: Sequence[str], size: int, available: int) -> pa.T
     drawn = task.table.draw(names, task.target, rates, task.seed)
     order = np.random.default_rng(task.seed).permutation(drawn.num_rows)
     if counts is not None:
-        classes = encode(drawn[task.label])[order]
+        classes = _encode_label(drawn[task.label])[order]
         _, place, sizes = np.unique(classes, return_inverse=True, return_counts=True)
         order = order[np.argsort(sizes[place] > floor, kind="stable")]  # rare classes are cut last
     return drawn.take(np.sort(order[:size]))

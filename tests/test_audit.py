@@ -10,9 +10,9 @@ from sklearn import datasets
 
 import fsql
 from churn import churn
-from fsql.audit.duplicates import Differences
 from fsql.audit.sample import Column, unexplained
 from fsql.compare import compare
+from fsql_udfs.differences import Differences
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import Kind
 

@@ -47,6 +47,32 @@ def test_every_kind_of_source_gives_the_same_scores(routed, client, tmp_path):
         assert client.rank(source, "label").scores == pytest.approx(wanted), source
 
 
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("tree", {"max_rows": 300, "seed": 7}),
+        ("mic", {"max_rows": 300, "by": "plan"}),
+        ("lasso", {"max_rows": 300, "target": "monthly_fee", "exclude": "signup_date"}),
+        ("jmi", {}),
+        ("auc", {"by": ["plan", "region"]}),
+    ],
+)
+def test_rows_held_in_python_give_the_results_of_a_stored_table(routed, method, options):
+    """The label has gaps and a rare class, so a sample must skip the one and keep the other."""
+    label = "CASE WHEN tenure = 5 THEN NULL WHEN tenure = 7 AND label = 1 THEN 2 ELSE label END::DOUBLE"
+    routed.from_arrow(churn(5000)).query("c", f"SELECT * REPLACE ({label} AS label) FROM c").create("t")
+    rows, client, options = (
+        routed.table("t").to_arrow_table(),
+        fsql.Client(routed),
+        {"target": "label"} | options,
+    )
+    wanted = client.rank("t", method=method, **options).to_arrow()
+    for source in (pa.Table.from_batches(rows.to_batches(700)), pl.from_arrow(rows), routed.table("t").df()):
+        found = client.rank(source, method=method, **options).to_arrow()
+        assert found.select(["feature", "n", "n_skipped"]) == wanted.select(["feature", "n", "n_skipped"])
+        assert found["score"].to_pylist() == pytest.approx(wanted["score"].to_pylist())
+
+
 def test_columns_named_in_options_are_never_features(client):
     result = client.rank(
         "churn", "LABEL", weight="support_calls", exclude="noise", features=["plan", "noise", "label"]

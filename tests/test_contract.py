@@ -10,7 +10,7 @@ from scipy import stats
 import fsql
 import reference
 from contract import CASES, FEATURES, METHODS, TABLE, Case, check
-from fsql.engines.duck_sql import literal, quote
+from fsql.duck_sql import literal, quote
 
 
 @pytest.fixture(scope="module", params=["native", "udf"])

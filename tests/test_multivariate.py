@@ -12,7 +12,7 @@ from sklearn.metrics import mutual_info_score
 
 import fsql
 from churn import churn
-from fsql.engines.duck_table import DuckTable
+from fsql.engines.memory import MemoryTable
 from fsql.methods.multivariate import counter
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.joint import JointCounts
@@ -163,14 +163,14 @@ def test_weights_are_frequencies(client, variant):
 def test_scanning_gives_what_memory_gives(client, variant, monkeypatch):
     table = churn(3000)
     expected = client.rank(table, "monthly_fee", **variant).scores
-    reduce, scans = DuckTable.reduce, []
+    reduce, scans = MemoryTable.reduce, []
 
     def travelling(self, accumulator):
         scans.append(accumulator)
         return pickle.loads(pickle.dumps(reduce(self, pickle.loads(pickle.dumps(accumulator)))))
 
     monkeypatch.setattr(counter, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(DuckTable, "reduce", travelling)
+    monkeypatch.setattr(MemoryTable, "reduce", travelling)
     assert_same(client.rank(table, "monthly_fee", **variant).scores, expected)
     assert next(iter(expected)) == "plan"
     assert any(isinstance(scan, JointCounts) for scan in scans)

@@ -15,7 +15,6 @@ from fsql.engines.memory import MemoryTable
 from fsql.methods import registry
 from fsql.methods.base import Task
 from fsql.progress import Progress
-from fsql.report import write_report
 from fsql.report.rates import label_rates
 from fsql.report.study import Study
 from fsql_udfs.errors import FsqlError
@@ -48,9 +47,7 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def report(tmp_path):
-    return lambda table, target, **options: Page(
-        write_report(CLIENT, table, target, tmp_path / "r.html", **options)
-    )
+    return lambda table, target, **options: Page(CLIENT.report(table, target, tmp_path / "r.html", **options))
 
 
 def test_a_ranking_is_drawn_best_first():
@@ -154,5 +151,5 @@ def test_a_failed_report_leaves_the_folder_as_it_was(tmp_path, name, options, sa
     for old in ("old.html", "old.csv"):
         (tmp_path / old).write_text("old")
     with pytest.raises(FsqlError, match=said):
-        write_report(CLIENT, churn(50), "label", tmp_path / name, **options)
+        CLIENT.report(churn(50), "label", tmp_path / name, **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]

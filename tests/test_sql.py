@@ -125,7 +125,8 @@ def test_register_is_safe_to_repeat_and_stores_nothing(tmp_path):
 
 
 def test_rows_that_spill_to_a_file_give_the_clients_sample(con, monkeypatch):
-    monkeypatch.setattr("fsql.in_query.runs._HELD_BYTES", 200_000)
+    monkeypatch.setattr("fsql.in_query.spool._HELD_BYTES", 400_000)
+    monkeypatch.setattr("fsql.in_query.spool._BATCH_BYTES", 200_000)
     con.from_arrow(churn(9000)).create("long")
     found = con.sql(
         "SELECT feature, score FROM fs_rank('long', 'label', method := 'tree', max_rows := 500)"

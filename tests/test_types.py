@@ -86,6 +86,39 @@ def test_the_greater_label_is_the_positive_class(con, typed):
     assert scores(con, methods, y=typed) == pytest.approx(scores(con, methods))
 
 
+@pytest.mark.parametrize("typed", [*ORDERED[:-1], *CATEGORIES, "{} = 1"])
+def test_a_table_function_reads_rows_and_segments_of_any_type_as_the_client_does(con, typed):
+    x, y = typed.format("x"), typed.format("y")
+    con.execute(
+        f"CREATE OR REPLACE TABLE t AS SELECT {x} AS x, {y} AS y, {y} AS g, x AS z FROM {ROWS}"
+    ).fetchall()
+    for method, options in (
+        ("tree", {"max_rows": 100}),
+        ("jmi", {}),
+        ("jmi", {"by": "g", "target": "z"}),
+        ("mi", {"by": "g", "target": "z"}),
+    ):
+        if "by" in options and typed.endswith(("BIT", "BIGNUM")):  # Arrow does not carry their values
+            continue
+        options = {"target": "y", "method": method} | options
+        given = ", ".join(f'"{name}" := {value!r}' for name, value in options.items())
+        found = con.sql(f"SELECT score FROM fs_rank('t', {given})").fetchall()
+        wanted = fsql.Client(con).rank("t", **options).to_arrow()["score"].to_pylist()
+        assert [score for (score,) in found] == pytest.approx(wanted)
+        if "by" in options:
+            named = f"SELECT g FROM fs_rank('t', {given})"
+            assert (
+                con.sql(f"({named} EXCEPT SELECT g FROM t) UNION (SELECT g FROM t EXCEPT {named})").fetchall()
+                == []
+            )
+
+
+@pytest.mark.parametrize("typed", CATEGORIES)
+def test_a_method_of_several_passes_finds_the_same_levels_in_each(con, typed):
+    (bits,) = scores(con, ["info_gain"], x=typed)
+    assert fsql.Client(con).rank("t", "y", "mrmr").scores["x"] == pytest.approx(bits)
+
+
 def test_variance_of_times_is_in_seconds_whatever_the_storage(con):
     listed = ", ".join(
         f"fs_variance((TIMESTAMP '2026-01-01' + to_seconds(i))::{name})" for name in TIMESTAMPS

@@ -6,13 +6,12 @@ does not depend on names, and no chain of near copies drops a column that nothin
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 
 import numpy as np
 
 from fsql.audit.sample import Column, unexplained
-from fsql.learn.blas import one_blas_thread
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
+from fsql_udfs.threads import one_blas_thread
 
 _BLOCK = 128
 _SAME_ORDER = 0.99
@@ -85,7 +84,7 @@ class _Numbers:
         index = int(np.searchsorted(self._places, place))
         start = index - index % _BLOCK
         if start != self._start:
-            with one_blas_thread() if len(self._places) <= 4 * _BLOCK else nullcontext():
+            with one_blas_thread(len(self._places) <= 4 * _BLOCK):
                 r, rho = self._values.block(start), self._ranks.block(start)
             close = (r >= self._threshold) & (rho >= _ROUGHLY * self._threshold)
             self._start, self._close = start, close | (rho >= max(_SAME_ORDER, self._threshold))

@@ -13,8 +13,8 @@ from fsql.audit.leaks import find_leak, presence_matters
 from fsql.audit.profile import Profile, profile
 from fsql.audit.redundancy import find_redundant
 from fsql.audit.sample import Column, repeats
-from fsql.learn.options import positive, whole
 from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.options import positive, whole
 from fsql.rows import Rows, load_rows
 from fsql.run import as_list
 from fsql_udfs.arrays import Ints

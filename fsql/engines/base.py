@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, TypeVar
+from copy import copy
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import pyarrow as pa
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from fsql_udfs.summaries import Summaries
 
 Summary = TypeVar("Summary", bound=Accumulator)
+_USUAL_CLASSES = 1_000
 
 
 class Table(ABC):
@@ -29,14 +32,23 @@ class Table(ABC):
     def reduce(self, accumulator: Summary) -> Summary:
         """An accumulator like this empty one that has seen every row."""
 
-    @abstractmethod
-    def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
-        """Rows for each value of `label`, with None for NULL and NaN; None past `most` values.
+    def count(self, label: str | None = None) -> tuple[int, int]:
+        """The rows that have a label, and the rows whose label is NULL or NaN."""
+        if (label, 0) not in self._counted:
+            if classes := self._counted.get((label, _USUAL_CLASSES)):
+                self._counted[label, 0] = sum(classes.values()) - classes.get(None, 0), classes.get(None, 0)
+            else:
+                self._counted[label, 0] = self._count(label)
+        return cast(tuple[int, int], self._counted[label, 0])
 
-        Without a label, all rows are counted under the key True.
-        """
+    def class_counts(self, label: str, most: int) -> dict[Any, int] | None:
+        """Rows for each value of `label`, with None for NULL and NaN; None past `most` values."""
+        asked = label, max(most, _USUAL_CLASSES)
+        if asked not in self._counted:
+            self._counted[asked] = self._class_counts(*asked)
+        counts = self._counted[asked]
+        return None if counts is None or len(counts) > most else dict(counts)
 
-    @abstractmethod
     def draw(
         self, columns: Sequence[str], label: str | None, rates: Mapping[Any, float] | float, seed: int
     ) -> pa.Table:
@@ -44,10 +56,10 @@ class Table(ABC):
 
         The same table and seed give the same rows, in the table's order where it has one.
         """
-
-    @abstractmethod
-    def count(self, label: str | None = None) -> tuple[int, int]:
-        """The rows that have a label, and the rows whose label is NULL or NaN."""
+        rates = rates if isinstance(rates, Mapping) else {None: rates}
+        common = float(min(rates.values(), default=1.0))
+        rare = {value: float(rate) for value, rate in rates.items() if rate > common}
+        return self._draw(columns, label, common, rare, seed)
 
     @abstractmethod
     def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], "Table"]]:
@@ -56,6 +68,28 @@ class Table(ABC):
     def summarise(self, scan: "Scan") -> "Summaries":
         """One summary for each feature of an empty `scan`."""
         return self.reduce(scan).summaries()
+
+    def _twin(self) -> Self:
+        """A copy that has counted nothing, to be narrowed to some of the rows."""
+        twin = copy(self)
+        vars(twin).pop("_counted", None)
+        return twin
+
+    @cached_property
+    def _counted(self) -> dict[tuple[str | None, int], Any]:
+        """Answers by label and most classes, since several steps of a run ask for the same counts."""
+        return {}
+
+    @abstractmethod
+    def _count(self, label: str | None) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def _class_counts(self, label: str, most: int) -> dict[Any, int] | None: ...
+
+    @abstractmethod
+    def _draw(
+        self, columns: Sequence[str], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
+    ) -> pa.Table: ...
 
 
 class Engine(ABC):

@@ -7,17 +7,18 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, cast
 
 import duckdb
 import pyarrow as pa
 
 from fsql import files
+from fsql.duck_sql import kind_of_type, literal, quote
 from fsql.engines.base import Engine, Table
 from fsql.engines.duck_native import open_native
-from fsql.engines.duck_sql import kind_of_type, literal, quote
 from fsql.engines.duck_table import DuckTable, Query
+from fsql.engines.memory import MemoryTable, plain_rows
 from fsql.progress import Progress
 from fsql.secrets import without_secrets
 from fsql_udfs.errors import FsqlError, unknown
@@ -33,47 +34,63 @@ _PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)
 class DuckEngine(Engine):
     """Works on the caller's own connection, so it sees temp tables and the open transaction."""
 
-    def __init__(self, database: duckdb.DuckDBPyConnection | str) -> None:
-        self._owned = isinstance(database, str)
-        with translated_errors():
-            self.connection = open_native(database)[0] if isinstance(database, str) else database
+    def __init__(self, database: duckdb.DuckDBPyConnection | str | None) -> None:
+        self._owned = not isinstance(database, duckdb.DuckDBPyConnection)
+        if database is not None:
+            with translated_errors():
+                self.connection = open_native(database)[0] if isinstance(database, str) else database
+
+    @cached_property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """Without a database, one in memory, which rows held in Python may never need."""
+        return open_native()[0]
 
     def close(self) -> None:
-        if self._owned:
+        if self._owned and "connection" in vars(self):
             self.connection.close()
 
     @contextmanager
     def open(self, source: Any, progress: Progress, **read_options: Any) -> Iterator[Table]:
         source = os.fspath(source) if isinstance(source, os.PathLike) else source
         with translated_errors(), ExitStack() as stack:
-            if self._is_file(source):
-                select = stack.enter_context(files.read_sql(self.connection, source, **read_options))
+            shape, is_file = None, self._is_file(source)
+            if is_file:
+                rows = f"({stack.enter_context(files.read_sql(self.connection, source, **read_options))})"
             elif read_options:
                 raise FsqlError(
                     f"Option {next(iter(read_options))!r} is for files, and this source is not one."
                 )
-            elif isinstance(source, str):
-                select = self._query(source) if _QUERY.match(source) else f"FROM {self._existing(source)}"
-            else:
-                yield self._relation_table(source, progress)
+            elif not isinstance(source, str):
+                yield source if isinstance(source, Table) else self._object_table(source, progress)
                 return
-            table = DuckTable(without_secrets(source), select, self._sql, progress, self.connection)
+            elif _QUERY.match(source):
+                rows = f"(\n{self._query(source)}\n)"
+            else:
+                rows, shape = self._existing(source)
+            shape = self._sql(f"FROM {rows}") if shape is None else shape
+            table = DuckTable(without_secrets(source), rows, shape, self._sql, progress, self.connection)
             lasting = partial(files.view_sql, self.connection, source, **read_options)
-            table.lasting_select = lasting if self._is_file(source) else lambda: select
+            table.lasting_select = lasting if is_file else lambda: f"FROM {rows}"
             yield table
 
     def _is_file(self, source: Any) -> bool:
         return isinstance(source, str) and not _QUERY.match(source) and files.is_file(source)
 
-    def _relation_table(self, source: Any, progress: Progress) -> DuckTable:
-        relation = self._relation(source)
+    def _object_table(self, source: Any, progress: Progress) -> Table:
         name = f"{type(source).__module__.partition('.')[0]} {type(source).__name__}"
+        if isinstance(source, pa.RecordBatchReader):
+            source = source.read_all()  # a method may need several passes
+        if (rows := plain_rows(source)) is not None:
+            return MemoryTable(rows, name, progress)
+        relation = self._relation(source)
         # A relation of the caller's runs on its own connection, which may not be ours.
         ours = relation is not source or getattr(source, "_con", None) is self.connection
+        query = cast(Query, partial(relation.query, "fsql_source"))
         table = DuckTable(
             without_secrets(source.sql_query()) if relation is source else name,
-            "FROM fsql_source",
-            cast(Query, partial(relation.query, "fsql_source")),
+            "fsql_source",
+            query("FROM fsql_source"),
+            query,
             progress,
             self.connection if ours else None,
         )
@@ -117,13 +134,12 @@ class DuckEngine(Engine):
             ).to_arrow_table()
 
     def create_view(self, name: str, table: Table, columns: Sequence[str], replace: bool) -> None:
-        assert isinstance(table, DuckTable)
         with translated_errors():
             if set(self._lookup(name)) - {"VIEW"}:
                 raise FsqlError(
                     f"{name!r} is a table, and is left as it is. Choose another name for the view."
                 )
-            if table.lasting_select is None:
+            if not isinstance(table, DuckTable) or table.lasting_select is None:
                 raise FsqlError(
                     "A view cannot refer to rows held in Python. Store them as a table, and run on that."
                 )
@@ -148,12 +164,13 @@ class DuckEngine(Engine):
         raw = text.encode()
         return raw[: min((start for start in ends if raw[start : start + 1] == b";"), default=None)].decode()
 
-    def _existing(self, name: str) -> str:
-        """A table or view by its qualified name, or else by the name taken whole."""
+    def _existing(self, name: str) -> tuple[str, duckdb.DuckDBPyRelation]:
+        """A table or view and its rows, by its qualified name or else by the name taken whole."""
         for spelling in dict.fromkeys([_qualified(name), quote(name)]):
             with suppress(duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException):
-                self._sql(f"FROM {spelling}").columns  # noqa: B018 - binds the name
-                return spelling
+                rows = self._sql(f"FROM {spelling}")
+                rows.columns  # noqa: B018 - binds the name
+                return spelling, rows
         known = [
             table for (table,) in self._sql("SELECT table_name FROM information_schema.tables").fetchall()
         ]
@@ -183,8 +200,6 @@ class DuckEngine(Engine):
             return source
         if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
             return self.connection.from_df(source)
-        if isinstance(source, pa.RecordBatchReader):
-            source = source.read_all()  # a method may need several passes
         try:
             return self.connection.from_arrow(source)
         except (duckdb.InvalidInputException, TypeError) as error:

@@ -1,17 +1,16 @@
 """Rows inside DuckDB."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
 from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
+from fsql.duck_sql import chance, kind_of_type, literal, portable, quote
 from fsql.engines.base import Summary, Table
 from fsql.engines.duck_native import is_native
-from fsql.engines.duck_sql import kind_of_type, literal, portable, quote
 from fsql.engines.duck_wait import Answer, awaited
-from fsql.engines.stream import reduce_batches
+from fsql.engines.stream import batch_rows, reduce_batches
 from fsql.progress import Progress
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
@@ -21,23 +20,31 @@ if TYPE_CHECKING:
     from fsql_udfs.scan import Scan
 
 Query = Callable[[str], DuckDBPyRelation]
-_BATCH_CELLS = 1 << 21
+_HEAD_ROWS = 16_384  # enough to show that a label is continuous
 
 
 class DuckTable(Table):
-    """The rows of `select`, which `query` runs on the connection that can see them."""
+    """The rows of `source`, a table's name or a query in brackets.
+
+    `query` runs on the connection that can see them, and `shape` is a relation that has their columns.
+    """
 
     def __init__(
-        self, name: str, select: str, query: Query, progress: Progress, connection: DuckDBPyConnection | None
+        self,
+        name: str,
+        source: str,
+        shape: DuckDBPyRelation,
+        query: Query,
+        progress: Progress,
+        connection: DuckDBPyConnection | None,
     ) -> None:
         self.name = name
         self.lasting_select: Callable[[], str] | None = None  # gives a SELECT that a view can keep
         self._connection = connection  # that of `query`, where it is known
         self._query = query
         self._progress = progress
-        self._from = f"(\n{select}\n) AS fsql_rows"
-        relation = query(f"SELECT * FROM {self._from}")
-        self._types = dict(zip(relation.columns, relation.types, strict=True))
+        self._from = f"{source} AS fsql_rows"
+        self._types = dict(zip(shape.columns, shape.types, strict=True))
         self.columns = {column: kind_of_type(sql_type) for column, sql_type in self._types.items()}
 
     def reduce(self, accumulator: Summary) -> Summary:
@@ -46,43 +53,34 @@ class DuckTable(Table):
 
             if isinstance(accumulator, Scan):
                 return cast(Summary, self._scan(accumulator.empty(), found))
-        rows = max(2048, min(1 << 17, _BATCH_CELLS // len(accumulator.columns)))
         relation = self._query(f"SELECT {self._list(accumulator.columns)} FROM {self._from}")
-        with relation.to_arrow_reader(rows) as batches:
+        with relation.to_arrow_reader(batch_rows(len(accumulator.columns))) as batches:
             return reduce_batches(accumulator, batches, self._progress)
 
-    def count(self, label: str | None = None) -> tuple[int, int]:
+    def _count(self, label: str | None) -> tuple[int, int]:
         sql = f"SELECT count(*) FILTER ({self._has(label)}), count(*) FROM {self._from}"
         ((labelled, everything),) = self._await(self._query(sql).fetchall)
         return labelled, everything - labelled
 
-    def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
-        key = self._class(label)
-        about = self._fetch(f"SELECT approx_count_distinct({key}) FROM {self._from}")[0][0].as_py()
-        if about > 2 * most + 100:
-            return None
-        counts = self._fetch(f"SELECT {key} AS class, count(*) AS n FROM {self._from} GROUP BY ALL")
-        found = dict(zip(counts["class"].to_pylist(), counts["n"].to_pylist(), strict=True))
-        return found if len(found) <= most else None
+    def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
+        key = f"SELECT {self._class(label)} AS class FROM {self._from}"
+        for rows in (f"{key} LIMIT {_HEAD_ROWS}", key):
+            counts = self._fetch(f"SELECT class, count(*) AS n FROM ({rows}) GROUP BY ALL LIMIT {most + 1}")
+            if len(counts) > most:
+                return None
+            if counts["n"].to_numpy().sum() < _HEAD_ROWS:
+                break
+        return dict(zip(counts["class"].to_pylist(), counts["n"].to_pylist(), strict=True))
 
-    def draw(
-        self, columns: Sequence[str], label: str | None, rates: Mapping[Any, float] | float, seed: int
+    def _draw(
+        self, columns: Sequence[str], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
     ) -> pa.Table:
         sql = f"SELECT {self._list(columns)} FROM {self._from} WHERE {self._has(label)}"
-        if not isinstance(rates, Mapping):
-            rates = {None: rates}
-        common = min(rates.values(), default=1.0)
-        if common >= 1:
+        if rate >= 1:
             return self._fetch(sql)
-        rare = {value: rate for value, rate in rates.items() if rate > common}
-        rate = repr(common)
-        if rare:
-            cases = " ".join(
-                f"WHEN {self._literal(label, value)} THEN {share!r}" for value, share in rare.items()
-            )
-            rate = f"CASE {self._class(label)} {cases} ELSE {rate} END"
-        chance = f"hash(row_number() OVER () + {seed << 31}) / {2.0**64!r}"
-        return self._fetch(f"{sql} QUALIFY {chance} < {rate}")
+        cases = " ".join(f"WHEN {self._literal(label, value)} THEN {own!r}" for value, own in rare.items())
+        rates = f"CASE {self._class(label)} {cases} ELSE {rate!r} END" if rare else repr(rate)
+        return self._fetch(f"{sql} QUALIFY {chance('row_number() OVER ()', seed)} < {rates}")
 
     def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
         listed = ", ".join(map(self._class, by))
@@ -93,17 +91,22 @@ class DuckTable(Table):
                 f"{self._class(name)} IS NOT DISTINCT FROM {self._literal(name, value)}"
                 for name, value in zip(by, key, strict=True)
             ]
-            part = copy(self)
+            part = self._twin()
             part._from = f"(SELECT * FROM {self._from} WHERE {' AND '.join(tests)}) AS fsql_rows"
             yield key, part
 
     def _scan(self, scan: "Scan", found: hook.Hook) -> "Scan":
         """Fill a scan on DuckDB's own threads."""
         names = [name for name in scan.columns if name in (scan.target, scan.weight) or name not in scan.by]
-        plan = plan_for(scan, names, found.aggregates.waiting)
-        row = ", ".join(f"c{place}: {quote(name)}" for place, name in enumerate(names))
+        # A category's keys must be those that a later pass, through Arrow, finds.
+        values = [quote(n) if self.columns[n].ordered else portable(n, self._types[n]) for n in names]
+        whole = len(names) == len(self.columns) and "fsql_rows" not in map(str.lower, names)
+        whole &= values == list(map(quote, names))
+        plan = plan_for(scan, list(self.columns) if whole else names, found.aggregates.waiting)
+        fields = (f"c{place}: {value}" for place, value in enumerate(values))
+        row = "fsql_rows" if whole else f"{{{', '.join(fields)}}}"  # thousands of names are slow to plan
         keys = "".join(f", {self._class(name)}" for name in scan.by)
-        sql = f"SELECT fs_scan(from_hex('{plan.hex()}'), {{{row}}}){keys} FROM {self._from} GROUP BY ALL"
+        sql = f"SELECT fs_scan(from_hex('{plan.hex()}'), {row}){keys} FROM {self._from} GROUP BY ALL"
         scan.name_segments(self._fetch(sql))
         return scan
 
@@ -114,7 +117,8 @@ class DuckTable(Table):
         return query() if self._connection is None else awaited(self._connection, query, self._progress)
 
     def _list(self, columns: Sequence[str]) -> str:
-        return ", ".join(f"{portable(name, self._types[name])} AS {quote(name)}" for name in columns)
+        listed = ((quote(name), portable(name, self._types[name])) for name in columns)
+        return ", ".join(name if value == name else f"{value} AS {name}" for name, value in listed)
 
     def _has(self, label: str | None) -> str:
         """Whether a row has a label."""

@@ -1,64 +1,156 @@
-"""Rows that are already in memory, such as a subsample or a training fold."""
+"""Arrow rows that are read without a database: a user's table, a subsample, a training fold."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fsql.duck_sql import chance
 from fsql.engines.base import Summary, Table
-from fsql.engines.stream import reduce_batches
+from fsql.engines.stream import batch_rows, reduce_batches
 from fsql.progress import Progress
+from fsql_udfs.arrays import Ints
 from fsql_udfs.kinds import kind_of
-from fsql_udfs.segments import ascending, segment_keys
+from fsql_udfs.parts import plain
+from fsql_udfs.segments import Key, Numbering, ascending
 
-_BATCH_ROWS = 1 << 16
+Read = Callable[[list[str]], Iterable[pa.RecordBatch]]  # all rows of some columns, in that order
+
+_HEAD_ROWS = 16_384  # enough to show that a label is continuous
+_LONG_BATCH = 1 << 20
+_PLAIN = ("int", "uint", "float", "double", "bool", "string", "large_string", "date32", "timestamp")
 
 
-class MemoryTable(Table):
-    """An Arrow table, read without a database."""
+class ArrowTable(Table):
+    """Rows that come in batches, as often as they are asked for. It draws the samples that DuckDB would."""
 
-    def __init__(self, rows: pa.Table, name: str = "rows in memory") -> None:
-        self.name = name
-        self.columns = {field.name: kind_of(field.type) for field in rows.schema}
-        self._rows = rows
+    def __init__(self, schema: pa.Schema, read: Read, name: str, progress: Progress | None = None) -> None:
+        self.name, self._schema, self._read, self._progress = name, schema, read, progress or Progress()
+        self.columns = {field.name: kind_of(field.type) for field in schema}
 
     def reduce(self, accumulator: Summary) -> Summary:
-        batches = self._rows.select(list(accumulator.columns)).to_batches(_BATCH_ROWS)
-        return reduce_batches(accumulator, batches, Progress())
+        names = list(accumulator.columns)
+        return reduce_batches(accumulator, _even(self._read(names), batch_rows(len(names))), self._progress)
 
-    def count(self, label: str | None = None) -> tuple[int, int]:
-        missing = 0 if label is None else self._labels(label).null_count
-        return self._rows.num_rows - missing, missing
+    def _count(self, label: str | None) -> tuple[int, int]:
+        columns = (batch[0] for batch in self._read([label or self._schema.names[0]]))
+        counts = [(len(one), _missing(one).true_count if label else 0) for one in columns]
+        everything, missing = map(sum, zip((0, 0), *counts, strict=True))
+        return everything - missing, missing
 
-    def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
-        if label is None:
-            return {True: self._rows.num_rows}
-        counts = pc.value_counts(self._labels(label))
-        return None if len(counts) > most else {row["values"]: row["counts"] for row in counts.to_pylist()}
+    def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
+        counts: Counter[Any] = Counter()
+        for batch in _even(self._read([label]), _LONG_BATCH):
+            for part in (batch[0][:_HEAD_ROWS], batch[0][_HEAD_ROWS:]):
+                if len(found := pc.value_counts(_classes(part))) > most:
+                    return None
+                counts.update(dict(zip(*(side.to_pylist() for side in found.flatten()), strict=True)))
+        return dict(counts) if len(counts) <= most else None
 
-    def draw(
-        self, columns: Sequence[str], label: str | None, rates: Mapping[Any, float] | float, seed: int
+    def _draw(
+        self, columns: Sequence[str], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
     ) -> pa.Table:
-        rows = self._rows.select(list(columns))
-        rate: Any = rates
-        if label is not None and isinstance(rates, Mapping):
-            rate = np.array([rates.get(value, 0.0) for value in self._labels(label).to_pylist()])
-        kept = np.random.default_rng(seed).random(rows.num_rows) < rate
+        names = list(dict.fromkeys([*columns, *filter(None, [label])]))
+        batches: Iterable[pa.RecordBatch] = self._read(names)
         if label is not None:
-            kept &= self._labels(label).is_valid().to_numpy(zero_copy_only=False)
-        return rows if kept.all() else rows.filter(kept)
+            batches = (_without(batch, _missing(batch[label])) for batch in batches)
+        if rate < 1:
+            batches = _sampled(batches, label, rate, rare, seed)
+        return pa.Table.from_batches(batches, pa.schema(map(self._schema.field, names))).select(list(columns))
 
-    def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
-        members: dict[tuple[Any, ...], list[int]] = {}
-        for row, key in enumerate(segment_keys(self._rows.select(list(by)))):
-            members.setdefault(key, []).append(row)
-        keys = list(members)
-        for key in map(keys.__getitem__, ascending(keys)):
-            yield key, MemoryTable(self._rows.take(members[key]), self.name)
+    def segments(self, by: Sequence[str]) -> Iterator[tuple[Key, Table]]:
+        numbering = Numbering()
+        numbers = np.concatenate([np.empty(0, np.int64), *map(numbering.number, self._read(list(by)))])
+        members = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))
+        for number in ascending(numbering.keys):
+            yield numbering.keys[number], self._only(members[number])
 
-    def _labels(self, label: str) -> pa.ChunkedArray:
-        """The label, with NULL for NaN."""
-        column = self._rows[label]
-        return pc.if_else(pc.is_nan(column), None, column) if pa.types.is_floating(column.type) else column
+    def _only(self, rows: Ints) -> Table:
+        return ArrowTable(self._schema, partial(_taken, self._read, rows), self.name)
+
+
+class MemoryTable(ArrowTable):
+    """An Arrow table."""
+
+    def __init__(
+        self, rows: pa.Table, name: str = "rows in memory", progress: Progress | None = None
+    ) -> None:
+        super().__init__(rows.schema, lambda names: rows.select(names).to_batches(), name, progress)
+
+
+def plain_rows(source: Any) -> pa.Table | None:
+    """An Arrow, pandas or Polars table, unless it has a type or a name that DuckDB should interpret."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(source, pandas.DataFrame) and not (source.dtypes == np.dtype(object)).any():
+        with suppress(pa.ArrowException, TypeError):
+            columns = [pa.array(column) for _, column in source.items()]
+            source = pa.table(columns, list(map(str, source.columns)))
+    elif polars and isinstance(source, polars.DataFrame) and polars.Object not in source.dtypes:
+        source = source.to_arrow()
+    if not isinstance(source, pa.Table) or not source.num_columns:
+        return None
+    named = len({name.lower() for name in source.column_names if name}) == source.num_columns
+    return (
+        source if named and all(str(kind).startswith(_PLAIN) for kind in set(source.schema.types)) else None
+    )
+
+
+def _missing(column: pa.Array) -> pa.Array:
+    return column.is_null(nan_is_null=True)
+
+
+def _classes(column: pa.Array) -> pa.Array:
+    """A label, with NULL for NaN and with one zero."""
+    if not pa.types.is_floating(column.type):
+        return plain(column)
+    return pc.if_else(pc.is_nan(column), None, pc.add(column, pa.scalar(0, column.type)))
+
+
+def _without(batch: pa.RecordBatch, dropped: pa.Array) -> pa.RecordBatch:
+    return batch.filter(pc.invert(dropped)) if dropped.true_count else batch
+
+
+def _sampled(
+    batches: Iterable[pa.RecordBatch], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
+) -> Iterator[pa.RecordBatch]:
+    done, rates = 0, np.array([rate, *rare.values()])
+    with duckdb.connect(config={"threads": 1}) as con:
+        for batch in batches:
+            draws = f"SELECT {chance('range', seed)} AS c FROM range({done + 1}, {done + len(batch) + 1})"
+            chances, places = con.sql(draws).to_arrow_table()["c"].to_numpy(), 0
+            if rare:
+                classes = _classes(batch[label])
+                places = pc.index_in(classes, pa.array(list(rare), classes.type)).fill_null(-1).to_numpy() + 1
+            yield batch.take(np.flatnonzero(chances < rates[places]))
+            done += len(batch)
+
+
+def _taken(read: Read, rows: Ints, names: list[str]) -> Iterator[pa.RecordBatch]:
+    """The rows at some ascending positions."""
+    start = 0
+    for batch in read(names):
+        first, last = np.searchsorted(rows, [start, start + len(batch)])
+        if first < last:
+            yield batch.take(rows[first:last] - start)
+        start += len(batch)
+
+
+def _even(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of `size`, and a last one that may be shorter."""
+    pieces, held = [], 0
+    for batch in batches:
+        while len(batch):
+            pieces.append(batch.slice(0, size - held))
+            batch, held = batch.slice(len(pieces[-1])), held + len(pieces[-1])
+            if held == size:
+                yield pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
+                pieces, held = [], 0
+    if pieces:
+        yield pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)

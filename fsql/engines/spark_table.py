@@ -3,7 +3,6 @@
 import math
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from functools import partial, reduce
 from operator import and_
 from typing import Any, cast
@@ -49,25 +48,23 @@ class SparkTable(Table):
             raise found
         return accumulator.empty() if found is None else cast(Summary, found)
 
-    def count(self, label: str | None = None) -> tuple[int, int]:
+    def _count(self, label: str | None) -> tuple[int, int]:
         ((labelled, everything),) = self._rows.select(F.count(self._class(label)), F.count("*")).collect()
         return labelled, everything - labelled
 
-    def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
+    def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
         counts = self._rows.groupBy(self._class(label).alias("class")).count().limit(most + 1).toArrow()
         found = dict(zip(counts["class"].to_pylist(), counts["count"].to_pylist(), strict=True))
         return found if len(found) <= most else None
 
-    def draw(
-        self, columns: Sequence[str], label: str | None, rates: Mapping[Any, float] | float, seed: int
+    def _draw(
+        self, columns: Sequence[str], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
     ) -> pa.Table:
         rows = self._rows.where(self._class(label).isNotNull())
-        rates = rates if isinstance(rates, Mapping) else {None: rates}
-        common = float(min(rates.values(), default=1.0))
-        if common < 1:
-            rare = [F.when(self._holds(label, v), float(r)) for v, r in rates.items() if label and r > common]
+        if rate < 1:
+            cases = [F.when(self._holds(label, value), own) for value, own in rare.items() if label]
             # Spark adds the partition's number to the seed, so near seeds would share their draws.
-            rows = rows.where(F.rand(seed << 24) < F.coalesce(*rare, F.lit(common)))
+            rows = rows.where(F.rand(seed << 24) < F.coalesce(*cases, F.lit(rate)))
         return self._listed(rows, columns).toArrow().rename_columns(list(columns))
 
     def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
@@ -76,7 +73,7 @@ class SparkTable(Table):
         ).distinct()
         found = keys.toArrow().sort_by([(name, "ascending") for name in keys.columns])
         for key in zip(*(column.to_pylist() for column in found.columns), strict=True):
-            part = copy(self)
+            part = self._twin()
             part._rows = self._rows.where(reduce(and_, map(self._holds, by, key)))
             yield key, part
 

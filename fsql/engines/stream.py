@@ -12,6 +12,11 @@ from fsql.progress import Progress
 from fsql_udfs.threads import cores
 
 
+def batch_rows(columns: int) -> int:
+    """The rows of a batch. A scan's random folds follow the batches, so every local source uses this."""
+    return max(2048, min(1 << 17, (1 << 21) // columns))
+
+
 def reduce_batches(accumulator: Summary, batches: Iterable[pa.RecordBatch], progress: Progress) -> Summary:
     """Deal the batches in turn to one accumulator for each core, and merge those.
 

@@ -5,22 +5,31 @@ its cells where DuckDB would go by a sample.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 
-from fsql.engines.duck_sql import literal
+from fsql.duck_sql import literal
 from fsql.files import sql
 from fsql.files.options import FileWarning, ReadOptions
 from fsql.files.paths import find, format_of, is_file, is_url
 from fsql.files.reader import Reader
 from fsql_udfs.errors import FsqlError
 
-__all__ = ["FileWarning", "is_file", "read_sql", "view_sql"]
+__all__ = ["READ_OPTIONS", "FileWarning", "is_file", "read_sql", "split_options", "view_sql"]
+
+READ_OPTIONS = tuple(field.name for field in fields(ReadOptions))
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The reader's options that are set, and the options that are not the reader's."""
+    reading = {name: options[name] for name in READ_OPTIONS if options.get(name) is not None}
+    return reading, {name: value for name, value in options.items() if name not in READ_OPTIONS}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import duckdb
 
-from fsql.engines.duck_sql import literal, quote
+from fsql.duck_sql import literal, quote
 from fsql.files import spellings, sql
 from fsql.files.options import ReadOptions
 

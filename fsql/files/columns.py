@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fsql.engines.duck_sql import literal, quote
+from fsql.duck_sql import literal, quote
 from fsql.files import cells, spellings, sql
 from fsql.files.cells import Cells
 from fsql.files.options import ReadOptions, option, tell

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fsql.engines.duck_sql import literal, quote
+from fsql.duck_sql import literal, quote
 from fsql.files import spellings, sql
 from fsql.files.layout import Dialect, Layout
 from fsql.files.options import ReadOptions, option

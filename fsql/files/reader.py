@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from fsql.engines.duck_sql import literal, quote
+from fsql.duck_sql import literal, quote
 from fsql.files import delimited, spellings, sql
 from fsql.files.cells import census
 from fsql.files.columns import Habits, conversions

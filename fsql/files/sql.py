@@ -4,7 +4,7 @@ import glob
 from collections.abc import Iterable
 from pathlib import Path
 
-from fsql.engines.duck_sql import literal
+from fsql.duck_sql import literal
 
 
 def texts(values: Iterable[str]) -> str:

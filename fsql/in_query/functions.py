@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fsql.duck_sql import spelt
 from fsql.in_query.macros import TABLE_FUNCTIONS, TableFunction
 from fsql_udfs.errors import FsqlError
 
@@ -45,11 +46,11 @@ def _start(*arguments: pa.ChunkedArray) -> pa.Array:
 
 
 def _feed(tokens: pa.ChunkedArray, rows: pa.ChunkedArray, *order: pa.ChunkedArray) -> pa.Array:
-    distinct = pc.unique(tokens)
+    distinct = [tokens[0]] if tokens[1:].equals(tokens[:-1]) else pc.unique(tokens)
     for token in distinct:
         with _using(token.as_py()) as run:
             for chunk in (rows if len(distinct) == 1 else rows.filter(pc.equal(tokens, token))).chunks:
-                run.feed(pa.RecordBatch.from_struct_array(chunk))
+                run.feed(chunk)
     return pa.nulls(len(tokens), pa.float64())
 
 
@@ -79,9 +80,7 @@ def _as_list(answer: Any, function: TableFunction) -> pa.Array:
         table, segments = answer, pa.nulls(answer.num_rows, pa.list_(pa.string()))
     else:
         by, sheet = answer.sheet()
-        texts = pa.array(
-            [None if value is None else str(value) for key in sheet.keys for value in key], pa.string()
-        )
+        texts = pa.array([spelt(value) for key in sheet.keys for value in key], pa.string())
         starts = np.arange(len(sheet.keys) + 1) * len(by)
         table, segments = sheet.table(), pa.ListArray.from_arrays(starts, texts).take(sheet.owners())
     names = [*function.columns, *function.optional]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fsql.engines.duck_sql import literal, quote
+from fsql.duck_sql import literal, quote
 from fsql.methods.registry import METHODS
 
 # Macros take no arbitrary names. An option that is not listed here is passed in `options := {...}`.

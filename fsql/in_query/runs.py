@@ -1,16 +1,15 @@
 """One call of a table function, from its arguments to its rows."""
 
-import tempfile
 from collections import deque
-from collections.abc import Iterator
 from decimal import Decimal
-from typing import IO, Any
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from fsql.client import Client
 from fsql.engines.memory import MemoryTable
+from fsql.in_query.spool import Spool
 from fsql.methods import registry
 from fsql.methods.filters.run import check_options, score_scan
 from fsql.progress import Progress
@@ -20,8 +19,6 @@ from fsql_udfs.errors import FsqlError
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
 from fsql_udfs.scan import Scan
-
-_HELD_BYTES = 256 << 20
 
 
 class Run:
@@ -40,21 +37,16 @@ class Run:
         """What `fs_scan` needs, if it takes the rows."""
         return b""
 
-    def feed(self, rows: pa.RecordBatch) -> None:
+    def feed(self, rows: pa.StructArray) -> None:
         """Take some rows."""
 
     def answer(self, scanned: pa.Scalar) -> Result | Segments | pa.Table:
         """The function's result. `scanned` lists the groups of `fs_scan`: a number, then any `by`."""
-        return self._ask_client(self.source)
-
-    def _request_on(self, rows: pa.Table) -> Request:
-        options = dict(self.options)
-        method = registry.find(options.pop("method", "relevance"))
-        return Request.of(method, MemoryTable(rows, self.source), self.target, options, Progress())
-
-    def _ask_client(self, source: Any) -> Any:
         with duckdb.connect() as private:
-            return getattr(Client(private), self.function)(source, target=self.target, **self.options)
+            return self._ask(Client(private), self.source)
+
+    def _ask(self, client: Client, source: Any) -> Any:
+        return getattr(client, self.function)(source, target=self.target, **self.options)
 
 
 class Streamed(Run):
@@ -62,7 +54,9 @@ class Streamed(Run):
 
     def __init__(self, function: str, given: dict[str, Any], schema: pa.Schema) -> None:
         super().__init__(function, given, schema)
-        self._request = request = self._request_on(pa.Table.from_batches([], schema))
+        options, empty = dict(self.options), MemoryTable(pa.Table.from_batches([], schema), self.source)
+        method = registry.find(options.pop("method", "relevance"))
+        self._request = request = Request.of(method, empty, self.target, options, Progress())
         check_options(request.options)
         task, (self._score,) = request.task, request.method.presets
         if not task.features:
@@ -73,12 +67,12 @@ class Streamed(Run):
         self._scan = Scan(task.features, label, task.weight, self._score.family, request.by)
         self._idle = deque([self._scan])  # one scan for each thread that has fed at the same time as another
 
-    def feed(self, rows: pa.RecordBatch) -> None:
+    def feed(self, rows: pa.StructArray) -> None:
         try:
             scan = self._idle.pop()
         except IndexError:
             scan = self._scan.empty()
-        scan.update(rows.select(scan.columns))
+        scan.update(pa.RecordBatch.from_struct_array(rows).select(scan.columns))
         self._idle.append(scan)
 
     def answer(self, scanned: pa.Scalar) -> Result | Segments:
@@ -104,51 +98,18 @@ class Scanned(Streamed):
 
 
 class Spooled(Run):
-    """A method that may read the rows several times. Past a size, they wait in a nameless temporary file."""
+    """A method that may read the rows several times."""
 
     def __init__(self, function: str, given: dict[str, Any], schema: pa.Schema) -> None:
         super().__init__(function, given, schema)
-        self._held: list[pa.RecordBatch] = []
-        self._bytes = 0
-        self._spill: tuple[IO[bytes], pa.ipc.RecordBatchFileWriter] | None = None
+        self._spool = Spool(schema)
 
-    def feed(self, rows: pa.RecordBatch) -> None:
-        self._held.append(rows)
-        self._bytes += rows.get_total_buffer_size()
-        if self._bytes > _HELD_BYTES:
-            if self._spill is None:
-                file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `answer`, or with the run
-                self._spill = file, pa.ipc.new_file(file, self.schema)
-            for batch in self._held:
-                self._spill[1].write_batch(batch)
-            self._held.clear()
+    def feed(self, rows: pa.StructArray) -> None:
+        self._spool.add(rows)
 
     def answer(self, scanned: pa.Scalar) -> Any:
-        if self._spill is None:
-            rows = pa.Table.from_batches(self._held, self.schema).combine_chunks()
-            self._held.clear()
-            method = self.options.get("method")
-            # A method that may sample goes through DuckDB, so that it draws the rows that the client would.
-            if method is None or registry.find(method).reads != "counts":
-                return self._ask_client(rows)
-            return self._request_on(rows).answer(self.function == "select")
-        file, writer = self._spill
-        with file:
-            writer.close()
-            return self._ask_client(_Replay(pa.ipc.open_file(file)))
-
-
-class _Replay:
-    """An Arrow stream that starts anew for each reader."""
-
-    def __init__(self, file: pa.ipc.RecordBatchFileReader) -> None:
-        self._file = file
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        batches: Iterator[pa.RecordBatch] = map(self._file.get_batch, range(self._file.num_record_batches))
-        return pa.RecordBatchReader.from_batches(self._file.schema, batches).__arrow_c_stream__(
-            requested_schema
-        )
+        with self._spool.table(self.source) as table:
+            return self._ask(Client(), table)
 
 
 ROUTES = {"file": Run, "stream": Streamed, "native": Scanned, "spool": Spooled}

@@ -1,7 +1,7 @@
 """One pass over new rows, giving every summary that a later score could need."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fsql_udfs.accumulator import FromSettings
 from fsql_udfs.kinds import Kind, kind_of
 from fsql_udfs.layouts import Family
 from fsql_udfs.scan import Scan, Snapshot
@@ -28,7 +29,7 @@ KINDS = {
 
 
 @dataclass
-class Load:
+class Load(FromSettings):
     """An accumulator of each kind of summary, for each feature and each value of `by`.
 
     Values first get a form that means the same on any day: an enum as its text, a time in microseconds.
@@ -54,10 +55,6 @@ class Load:
     def columns(self) -> Sequence[str]:
         """The columns that `update` reads."""
         return list(dict.fromkeys([*self.features, *filter(None, [self.target, self.weight, self.by])]))
-
-    def empty(self) -> Self:
-        """A new accumulator with the same settings and no rows."""
-        return replace(self)
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from fsql.client import READ_OPTIONS
 from fsql.engines.base import Engine
+from fsql.files import READ_OPTIONS, split_options
 from fsql.incremental import ranges
 from fsql.incremental.loads import ABSENT, Load
 from fsql.incremental.shelf import Manifest, Shelf
@@ -76,7 +76,7 @@ class Partitions:
             raise unknown("option of add", option, [*_ADD_OPTIONS, *READ_OPTIONS])
         name = None if partition is None else ranges.name_of(partition)
         stored = self._shelf.manifests()
-        reading = {key: value for key, value in options.items() if key in READ_OPTIONS and value is not None}
+        reading, _ = split_options(options)
         given = {key: options.get(key) for key in _ADD_OPTIONS} | {"by": by}
         with self._shelf.engine.open(source, self._progress, **reading) as table:
             request = Request.of(_method("variance"), table, target, given, self._progress)

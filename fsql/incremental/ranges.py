@@ -6,7 +6,7 @@ from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from fsql.learn.options import whole
+from fsql.options import whole
 from fsql_udfs.errors import FsqlError, unknown
 
 THROUGH = ".."

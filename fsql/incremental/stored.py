@@ -59,15 +59,15 @@ class StoredTable(Table):
         self._fill(scan)
         return scan
 
-    def count(self, label: str | None = None) -> tuple[int, int]:
+    def _count(self, label: str | None) -> tuple[int, int]:
         skipped = sum(manifest.unlabelled for manifest in self._manifests.values()) if label else 0
         return sum(manifest.rows for manifest in self._manifests.values()) - skipped, skipped
 
-    def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
+    def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
         raise _no_rows()
 
-    def draw(
-        self, columns: Sequence[str], label: str | None, rates: Mapping[Any, float] | float, seed: int
+    def _draw(
+        self, columns: Sequence[str], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
     ) -> pa.Table:
         raise _no_rows()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fsql.learn.options import whole
+from fsql.options import whole
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.errors import FsqlError

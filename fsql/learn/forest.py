@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from fsql.learn.folds import Fold
-from fsql.learn.options import positive, whole
 from fsql.learn.tree_walks import added_loss
 from fsql.learn.trees import BINS, grow
+from fsql.options import positive, whole
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
 from fsql_udfs.errors import choose

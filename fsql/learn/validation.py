@@ -11,9 +11,9 @@ from fsql.engines.memory import MemoryTable
 from fsql.learn.encoding import Encoder
 from fsql.learn.estimators import Model, choose_model
 from fsql.learn.folds import Fold
+from fsql.learn.sample import Holdout, Sample, row_limit
 from fsql.learn.trials import Folded, Trial, on_training_rows
 from fsql.methods.base import Task
-from fsql.methods.models.sample import Holdout, Sample, row_limit
 from fsql.progress import Progress
 from fsql.rows import Rows
 from fsql.run import plain

@@ -5,18 +5,17 @@ from collections import Counter
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
 from fsql.audit import FLAGS
-from fsql.learn.options import whole
+from fsql.engines.base import Engine
+from fsql.files import split_options
 from fsql.methods import registry
+from fsql.options import whole
 from fsql.progress import Progress
 from fsql_udfs.errors import FsqlError
-
-if TYPE_CHECKING:
-    from fsql.client import Client
 
 _URGENT_FIRST = ("leak", "drift", "numbers_as_text", *FLAGS)
 _MOST_BARS = 100
@@ -24,7 +23,7 @@ _ALWAYS_LISTED, _LISTED_A_FLAG = 15, 4
 
 
 def write_report(
-    client: "Client",
+    engine: Engine,
     source: Any,
     target: str,
     path: str | os.PathLike[str] = "report.html",
@@ -41,17 +40,16 @@ def write_report(
         top: the most columns in a picture.
         options: those of the audit, of the method and of the file reader.
     """
-    from fsql.client import READ_OPTIONS
     from fsql.report.panels import PANELS
     from fsql.report.study import Study
 
     path, top, progress = _checked(Path(path)), whole("top", top, 1, _MOST_BARS), progress or Progress()
     if target is None:
         raise FsqlError("A report needs a target: the column to predict.")
-    reading = {name: value for name in READ_OPTIONS if (value := options.pop(name, None)) is not None}
+    reading, options = split_options(options)
     panels = []
     with (
-        client.engine.open(source, progress, **reading) as table,
+        engine.open(source, progress, **reading) as table,
         progress.bar("report", len(PANELS)) as step,
     ):
         study = Study(table, target, registry.find(method), options, progress)

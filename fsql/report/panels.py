@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from fsql.methods.multivariate.associations import associations
-from fsql.report import grids
+from fsql.pictures import grids
+from fsql.pictures.results import SUBSETS_HEIGHT, bars_height, draw_ranking, draw_subsets
+from fsql.pictures.style import Picture
 from fsql.report.rates import draw_rates, label_rates
-from fsql.report.results import SUBSETS_HEIGHT, bars_height, draw_ranking, draw_subsets
 from fsql.report.study import Study
-from fsql.report.style import Picture
 from fsql_udfs.errors import FsqlError
 
 Panel = Callable[[Study, int], tuple[Picture, str]]

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fsql.audit.sample import Column
 from fsql.learn.estimators import classifies
 from fsql.methods.base import Task
-from fsql.report.style import BLUE, GREY, INK, Picture, label, plain
+from fsql.pictures.style import BLUE, GREY, INK, Picture, label, plain
 from fsql.rows import encode
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.kinds import as_numbers

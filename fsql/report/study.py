@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fsql.audit import AUDIT
 from fsql.engines.base import Table
@@ -23,6 +22,7 @@ from fsql.result import Result
 from fsql.rows import Rows, load_rows
 from fsql.run import as_list
 from fsql_udfs.errors import FsqlError, choose
+from fsql_udfs.threads import one_blas_thread
 
 _SHARED = ("features", "exclude", "weight", "seed")
 _SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 1_000, 2_000_000
@@ -108,7 +108,7 @@ class Study:
             task, rows, model, "accuracy" if several_classes else None, 5, self.groups, self.time
         )
         model.build()  # loads scikit-learn's libraries, so that the limit reaches them
-        with threadpool_limits(1):  # on fits this small, BLAS threads mostly wait for each other
+        with one_blas_thread():  # on fits this small, BLAS threads mostly wait for each other
             by_fold = [self._fold_scores(data, fold) for fold in data.folds if np.ptp(data.y[fold[1]])]
         if len(by_fold) < 2:
             raise FsqlError("There are too few rows of each label to cross-validate.")

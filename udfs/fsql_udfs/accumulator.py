@@ -1,6 +1,7 @@
 """What every mergeable summary offers to the engines that feed it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import pyarrow as pa
@@ -21,3 +22,12 @@ class Accumulator(Protocol):
 
     def merge(self, other: Self) -> None:
         """Add the rows that `other` has seen."""
+
+
+@dataclass
+class FromSettings:
+    """The base of an accumulator whose fields are its settings, and whose `__post_init__` starts it empty."""
+
+    def empty(self) -> Self:
+        """A new accumulator with the same settings and no rows."""
+        return replace(self)

@@ -1,13 +1,14 @@
 """Arrow batches as small level codes or as scaled numbers, by rules that an earlier pass has learnt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from fsql_udfs.accumulator import FromSettings
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
 from fsql_udfs.jit import jit
 from fsql_udfs.kernels.keys import MISSING, WIDE_KEY, key_of
@@ -115,7 +116,7 @@ class Coding:
 
 
 @dataclass
-class CodedRows:
+class CodedRows(FromSettings):
     """An accumulator that keeps the codes of the columns at `positions`, in no fixed order of rows."""
 
     coding: Coding
@@ -128,10 +129,6 @@ class CodedRows:
     def columns(self) -> Sequence[str]:
         """The columns that `update` reads."""
         return self.coding.columns(self.positions)
-
-    def empty(self) -> Self:
-        """A new accumulator with the same settings and no rows."""
-        return replace(self)
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""

@@ -1,12 +1,13 @@
 """Sums for correlating pairs of columns, each over the rows in which its numbers are finite."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
+from fsql_udfs.accumulator import FromSettings
 from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.coding import Coding
 from fsql_udfs.jit import jit
@@ -15,7 +16,7 @@ _ROUNDING = 1e-13  # a spread below this share of the sum of squares is none
 
 
 @dataclass
-class NumberSums:
+class NumberSums(FromSettings):
     """An accumulator for Pearson's r of each of `left` with each of `right`: ascending positions."""
 
     coding: Coding
@@ -30,10 +31,6 @@ class NumberSums:
     def columns(self) -> Sequence[str]:
         """The columns that `update` reads."""
         return self.coding.columns(self._read)
-
-    def empty(self) -> Self:
-        """A new accumulator with the same settings and no rows."""
-        return replace(self)
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""
@@ -68,7 +65,7 @@ class NumberSums:
 
 
 @dataclass
-class LevelSums:
+class LevelSums(FromSettings):
     """An accumulator for the correlation ratio of each pair (category, number) of positions in `coding`."""
 
     coding: Coding
@@ -82,10 +79,6 @@ class LevelSums:
     def columns(self) -> Sequence[str]:
         """The columns that `update` reads."""
         return self.coding.columns(np.unique(self.pairs))
-
-    def empty(self) -> Self:
-        """A new accumulator with the same settings and no rows."""
-        return replace(self)
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fsql_udfs.accumulator import FromSettings
 from fsql_udfs.arrays import Array, Floats
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import as_numbers
@@ -63,7 +64,7 @@ class Sums:
 
 
 @dataclass
-class Gram:
+class Gram(FromSettings):
     """An accumulator of `Sums`. Rows without a label, and rows whose weight is 0 or NULL, are left out.
 
     `terms` starts as `one`, each number's `value`, then each category's levels. A number's `missing` term
@@ -90,10 +91,6 @@ class Gram:
         """The columns that `update` reads."""
         names = [*self.numbers, *self.levels, self.label, self.weight, self.parts.column]
         return list(dict.fromkeys(name for name in names if name is not None))
-
-    def empty(self) -> Self:
-        """A new accumulator with the same settings and no rows."""
-        return replace(self)
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""

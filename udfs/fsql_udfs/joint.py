@@ -1,12 +1,13 @@
 """Contingency tables of several coded columns at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from fsql_udfs.accumulator import FromSettings
 from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.coding import Block, Coding
 from fsql_udfs.jit import jit
@@ -37,7 +38,7 @@ def shapes_of(coding: Coding, groups: Ints) -> Ints:
 
 
 @dataclass
-class JointCounts:
+class JointCounts(FromSettings):
     """An accumulator of one table for each group.
 
     A group (a, b, c) holds three positions in `coding`, of which b may be ABSENT. Its table has a row for
@@ -59,10 +60,6 @@ class JointCounts:
     def columns(self) -> Sequence[str]:
         """The columns that `update` reads."""
         return self.coding.columns(self._read)
-
-    def empty(self) -> Self:
-        """A new accumulator with the same settings and no rows."""
-        return replace(self)
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""

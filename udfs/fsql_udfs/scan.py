@@ -15,7 +15,7 @@ from fsql_udfs.arrays import Array, Ints
 from fsql_udfs.arrow_columns import Columns
 from fsql_udfs.kinds import as_numbers
 from fsql_udfs.layouts import Family
-from fsql_udfs.segments import Key, ascending, segment_keys
+from fsql_udfs.segments import Key, Numbering, ascending, segment_keys
 from fsql_udfs.summaries import Summaries
 from fsql_udfs.threads import cores, parallel_map
 
@@ -67,6 +67,10 @@ class Scan:
         )
         self._segments: dict[Key, int] = {}  # the address of each one's first summary
         self._blocks: list[Array] = []
+        self._numbering, self._firsts = (
+            Numbering(),
+            np.empty(0, np.int64),
+        )  # of the segments that `update` saw
         weakref.finalize(self, _release, self._blocks).atexit = False
         self.add_segments([] if by else [()])
 
@@ -198,15 +202,10 @@ class Scan:
 
     def _addresses(self, rows: pa.RecordBatch) -> Ints:
         """For each row, the address of its segment's first summary."""
-        ids = np.zeros(rows.num_rows, np.int64)
-        for name in self.by:
-            codes = pa.array(states.keys_of(rows[name])).dictionary_encode().indices.to_numpy()
-            ids = (
-                pa.array(ids * rows.num_rows + codes).dictionary_encode().indices.to_numpy().astype(np.int64)
-            )
-        examples = np.empty(ids.max() + 1, np.int64)
-        examples[ids] = np.arange(rows.num_rows)
-        return self.add_segments(segment_keys(rows.select(self.by).take(examples)))[ids]
+        numbers = self._numbering.number(rows.select(self.by))
+        if new := self._numbering.keys[len(self._firsts) :]:
+            self._firsts = np.append(self._firsts, self.add_segments(new))
+        return self._firsts[numbers]
 
     def _spread(self, firsts: Ints) -> Ints:
         return (firsts[:, None] + states.STATE.itemsize * np.arange(len(self.features))).ravel()

@@ -1,9 +1,13 @@
 """The values of `by` that name a segment."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+
+from fsql_udfs.arrays import Ints
 
 Key = tuple[Any, ...]
 
@@ -25,3 +29,43 @@ def ascending(keys: Sequence[Key]) -> list[int]:
         known = sorted((at for at in order if values[at] is not None), key=values.__getitem__)
         order = known + [at for at in order if values[at] is None]
     return order
+
+
+class Numbering:
+    """Numbers the distinct rows of some columns 0, 1, ..., over any number of batches."""
+
+    def __init__(self) -> None:
+        self.keys: list[Key] = []  # of each number
+        self._tables: dict[int, _Numbers] = defaultdict(_Numbers)
+
+    def number(self, values: pa.RecordBatch) -> Ints:
+        """Each row's number. Only the rows that are new become Python objects."""
+        from fsql_udfs.states import keys_of
+
+        numbers = self._tables[0].number(keys_of(values[0]))
+        for place in range(1, values.num_columns):
+            own = self._tables[place].number(keys_of(values[place]))
+            numbers = self._tables[-place].number(numbers << 32 | own)
+        if len(new := np.flatnonzero(numbers >= len(self.keys))):
+            self.keys += segment_keys(values.take(new[np.unique(numbers[new], return_index=True)[1]]))
+        return numbers
+
+
+class _Numbers:
+    """Numbers 64-bit words."""
+
+    def __init__(self) -> None:
+        self._words, self._numbers = np.empty(0, np.int64), np.empty(0, np.int64)
+
+    def number(self, words: Ints) -> Ints:
+        coded = pa.array(words).dictionary_encode()
+        order = np.argsort(distinct := coded.dictionary.to_numpy())
+        distinct = distinct[order]
+        places = np.searchsorted(self._words, distinct)
+        new = self._words.take(places, mode="clip") != distinct if len(self._words) else places == 0
+        if new.any():
+            self._numbers = np.insert(self._numbers, places[new], len(self._words) + np.arange(new.sum()))
+            self._words = np.insert(self._words, places[new], distinct[new])
+        numbers = np.empty(len(distinct), np.int64)
+        numbers[order] = self._numbers[places + np.cumsum(new) - new]
+        return np.asarray(numbers[coded.indices.to_numpy()])

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from fsql.audit.duplicates import Differences
 from fsql.engines.sql import words
 from fsql.engines.sql.columns import Column
 from fsql.engines.sql.cuts import values_at
@@ -17,6 +16,7 @@ from fsql.engines.sql.words import Node, sql
 from fsql_udfs.arrays import Ints
 from fsql_udfs.coding import Coding
 from fsql_udfs.cross_sums import LevelSums
+from fsql_udfs.differences import Differences
 from fsql_udfs.joint import ABSENT, JointCounts
 from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kinds import kind_of

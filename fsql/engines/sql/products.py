@@ -32,7 +32,7 @@ def fill_gram(table: SqlTable, gram: Gram) -> None:
     pairs = [
         (i, j) for i, j in combinations_with_replacement(range(len(terms)), 2) if _can_meet(gram.terms, i, j)
     ]
-    column = getattr(gram.parts, "column", None)
+    column = gram.parts.column or ""
     if len(pairs) > MOST_PRODUCTS or (
         _by_value(gram.parts) and rows.class_counts(column, MOST_PARTS) is None
     ):

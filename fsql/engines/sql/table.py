@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from copy import copy
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -24,7 +23,7 @@ _FILLERS = {
     "fsql_udfs.cross_sums.NumberSums": "products:fill_number_sums",
     "fsql_udfs.cross_sums.LevelSums": "coded:fill_level_sums",
     "fsql_udfs.joint.JointCounts": "coded:fill_joint_counts",
-    "fsql.audit.duplicates.Differences": "coded:fill_differences",
+    "fsql_udfs.differences.Differences": "coded:fill_differences",
 }
 
 
@@ -55,7 +54,7 @@ class SqlTable(Table):
 
     def only(self, *tests: Node) -> Self:
         """The rows that pass some tests."""
-        part = copy(self)
+        part = self._twin()
         part._tests = (*self._tests, *tests)
         return part
 
@@ -90,14 +89,12 @@ class SqlTable(Table):
             batches = (pa.record_batch(restored(columns, part), names) for part in parts)
             return reduce_batches(accumulator, batches, self.progress)
 
-    def count(self, label: str | None = None) -> tuple[int, int]:
+    def _count(self, label: str | None) -> tuple[int, int]:
         labelled = sql("COUNT(*)") if label is None else sql("COUNT(:x)", x=self.stored[label].value)
         found = self.fetch("Count the rows", self.select(labelled, sql("COUNT(*)")), [words.INTEGER] * 2)
         return found[0][0].as_py(), found[1][0].as_py() - found[0][0].as_py()
 
-    def class_counts(self, label: str | None, most: int) -> dict[Any, int] | None:
-        if label is None:
-            return {True: self.count()[0]}
+    def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
         column = self.stored[label]
         query = self.select(column.value, sql("COUNT(*)")).group_by("1").limit(most + 1)
         values, counts = self.fetch("Count each class", query, [column.storage, words.INTEGER])
@@ -105,29 +102,23 @@ class SqlTable(Table):
             return None
         return dict(zip(column.restore(values).to_pylist(), counts.to_pylist(), strict=True))
 
-    def draw(
-        self, columns: Sequence[str], label: str | None, rates: Mapping[Any, float] | float, seed: int
+    def _draw(
+        self, columns: Sequence[str], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
     ) -> pa.Table:
         chosen = [self.stored[name] for name in columns]
-        rates = rates if isinstance(rates, Mapping) else {None: rates}
-        common = float(min(rates.values(), default=1.0))
         query = self.usable(label).select(*(c.value.as_(f"c{place}") for place, c in enumerate(chosen)))
-        if common < 1:
-            rare = [
-                (self.stored[label].holds(value), words.literal(float(rate)))
-                for value, rate in rates.items()
-                if label is not None and rate > common
+        if rate < 1:
+            cases = [
+                (self.stored[label].holds(value), words.literal(own)) for value, own in rare.items() if label
             ]
-            rate = words.case(None, rare, words.literal(common)) if rare else words.literal(common)
-            query = query.select(row_number().as_("place"), rate.as_("rate"), copy=False)
+            rates = words.case(None, cases, words.literal(rate)) if cases else words.literal(rate)
+            query = query.select(row_number().as_("place"), rates.as_("rate"), copy=False)
             query = (
                 exp.select(*(exp.column(f"c{place}") for place in range(len(chosen))))
                 .from_(query.subquery("fsql_rows", copy=False), copy=False)
                 .where(sql(":draw < rate", draw=words.chance([exp.column("place")], seed)), copy=False)
             )
-        purpose = (
-            "Draw a sample" if common < 1 else "Read the rows, which are few enough not to need sampling"
-        )
+        purpose = "Draw a sample" if rate < 1 else "Read the rows, which are few enough not to need sampling"
         return pa.table(
             restored(chosen, self.fetch(purpose, query, [c.storage for c in chosen])), list(columns)
         )

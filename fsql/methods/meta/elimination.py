@@ -6,18 +6,17 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fsql.learn.estimators import choose_model
-from fsql.learn.options import positive, whole
+from fsql.learn.sample import Holdout, as_scores
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.meta.counts import count_of
 from fsql.methods.meta.refits import Refit, refits
 from fsql.methods.models.estimator import defined
-from fsql.methods.models.sample import Holdout, as_scores
+from fsql.options import positive, whole
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.errors import FsqlError
-from fsql_udfs.threads import parallel_map
+from fsql_udfs.threads import one_blas_thread, parallel_map
 
 _ONE_AT_A_TIME = 500  # above this many features, the default step drops a fifth of them
 
@@ -116,7 +115,7 @@ def _eliminate(task: Task, each: Sequence[Refit], sizes: Sequence[int], pinned: 
         return test
 
     tests = []
-    with task.progress.bar("sizes", len(sizes)) as advance, threadpool_limits(1 if len(each) > 1 else None):
+    with task.progress.bar("sizes", len(sizes)) as advance, one_blas_thread(len(each) > 1):
         for size in sizes:
             tests.append(parallel_map(partial(drop, size), range(len(each))))
             advance(1)

@@ -16,8 +16,8 @@ import numpy as np
 from fsql.learn.encoding import model_matrix, standardised, take
 from fsql.learn.folds import shuffled_places
 from fsql.learn.lasso import RowLoss, Solver, descend_each
+from fsql.learn.sample import Sample
 from fsql.methods.meta.subsamples import Subsamples
-from fsql.methods.models.sample import Sample
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.threads import cores, parallel_map
 

@@ -13,10 +13,10 @@ from fsql.learn.grams import FoldGrams, Split, Usage
 from fsql.learn.linear_form import LinearForm, linear_form
 from fsql.learn.metrics import Metric, of_margins
 from fsql.learn.penalised import l2_logistic, margins
+from fsql.learn.sample import Holdout, Sample, idle_notes, moments_or_rows, row_limit
 from fsql.learn.trials import Trial
 from fsql.methods.base import Task
 from fsql.methods.models.estimator import own_importances
-from fsql.methods.models.sample import Holdout, Sample, idle_notes, moments_or_rows, row_limit
 from fsql_udfs.arrays import Array, Ints
 
 Refit = Callable[[Ints], tuple[Array, float]]  # features, ascending -> their importances, and a test score

@@ -5,28 +5,27 @@ from math import ceil, floor, sqrt
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from fsql.engines.memory import MemoryTable
 from fsql.keep import RULES
 from fsql.learn.estimators import classifies
-from fsql.learn.options import positive, whole
+from fsql.learn.sample import Holdout, Sample, row_limit
 from fsql.methods import registry
 from fsql.methods.base import Outcome, Task
 from fsql.methods.meta.bounds import false_picks_bound, stability_index, unimodal_bound
 from fsql.methods.meta.counts import count_of
 from fsql.methods.meta.randomised import entry_places
 from fsql.methods.meta.subsamples import Subsamples
-from fsql.methods.models.sample import Holdout, Sample, row_limit
+from fsql.options import positive, whole
 from fsql.progress import Progress
 from fsql.request import Request
 from fsql_udfs.arrays import Bools, Floats
 from fsql_udfs.errors import FsqlError, choose
+from fsql_udfs.threads import one_blas_thread
 
 _BUILT_IN = ("lasso", "logistic")
 _CHOOSE_FOR_THEMSELVES = ("boruta", "cfs", "fcbf", "rfecv")
 _THRESHOLD = 0.75
-_POOLS = ThreadpoolController()  # BLAS's threads only get in the way of many small products
 
 
 def stability(
@@ -76,7 +75,7 @@ def stability(
     sample = Sample.load(task, classification, row_limit(task, max_rows), Holdout(cv, groups, time))
     rng = np.random.default_rng(task.seed)
     offered = design.columns(features, rng)
-    with task.progress.bar("subsamples", subsamples) as advance, _POOLS.limit(limits=1):
+    with task.progress.bar("subsamples", subsamples) as advance, one_blas_thread():
         if base in _BUILT_IN:
             places = entry_places(sample, design, offered, base == "logistic", weakness, picks, rng, advance)
         else:

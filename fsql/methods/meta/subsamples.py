@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fsql.learn.folds import shuffled_places
-from fsql.learn.options import flag, positive, whole
+from fsql.options import flag, positive, whole
 from fsql_udfs.arrays import Array, Bools, Ints
 from fsql_udfs.errors import FsqlError
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fsql.learn.options import positive
 from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.options import positive
 from fsql.rows import load_rows
 from fsql_udfs.arrays import Floats
 from fsql_udfs.errors import choose

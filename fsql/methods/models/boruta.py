@@ -10,10 +10,10 @@ from scipy.special import bdtr
 from fsql.learn.encoding import varies
 from fsql.learn.estimators import classifies
 from fsql.learn.forest import Binned, Forest
-from fsql.learn.options import flag, positive, whole
+from fsql.learn.sample import Holdout, Sample, row_limit
 from fsql.methods.base import Outcome, Task
 from fsql.methods.models.forests import binned, standard_error, tested_forest
-from fsql.methods.models.sample import Holdout, Sample, row_limit
+from fsql.options import flag, positive, whole
 from fsql_udfs.arrays import Floats, Ints
 
 _MOST_ROWS = 10_000

@@ -3,19 +3,18 @@
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fsql.learn.encoding import Encoder
 from fsql.learn.estimators import choose_model
 from fsql.learn.folds import Fold
 from fsql.learn.forest import shuffler
-from fsql.learn.options import whole
+from fsql.learn.sample import Holdout, Sample, row_limit
 from fsql.methods.base import Outcome, Task
 from fsql.methods.models.forests import standard_error
-from fsql.methods.models.sample import Holdout, Sample, row_limit
+from fsql.options import whole
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.errors import FsqlError
-from fsql_udfs.threads import parallel_map
+from fsql_udfs.threads import one_blas_thread, parallel_map
 
 
 def model(
@@ -68,7 +67,7 @@ def permutation(
         return np.array(parallel_map(shuffled, range(len(task.features))))
 
     rng = np.random.default_rng(task.seed)
-    with task.progress.bar("columns", len(folds) * len(task.features)) as advance, threadpool_limits(1):
+    with task.progress.bar("columns", len(folds) * len(task.features)) as advance, one_blas_thread():
         fits = zip(parallel_map(fit, folds), folds, strict=True)
         by_fold = defined(np.array([falls(*fitted, test) for fitted, (_, test) in fits]))
     return sample.usage.outcome(sample.scores(by_fold.mean(axis=0), std_error=standard_error(by_fold)))

@@ -6,9 +6,9 @@ import numpy as np
 
 from fsql.learn.estimators import classifies
 from fsql.learn.forest import Binned, Forest, Growth, shares
-from fsql.learn.options import whole
+from fsql.learn.sample import Holdout, Sample, row_limit
 from fsql.methods.base import Outcome, Task
-from fsql.methods.models.sample import Holdout, Sample, row_limit
+from fsql.options import whole
 from fsql_udfs.arrays import Floats
 
 MOST_TREES = 100_000

@@ -9,17 +9,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fsql.learn.estimators import classifies
 from fsql.learn.grams import Split, Usage
-from fsql.learn.options import positive
 from fsql.learn.penalised import Fit, GramFit, RowFit
+from fsql.learn.sample import Holdout, Sample, as_scores, idle_notes, moments_or_rows, row_limit
 from fsql.methods.base import FeatureScore, Outcome, Task
-from fsql.methods.models.sample import Holdout, Sample, as_scores, idle_notes, moments_or_rows, row_limit
+from fsql.options import positive
 from fsql_udfs.arrays import Floats
 from fsql_udfs.errors import FsqlError, choose
-from fsql_udfs.threads import parallel_map
+from fsql_udfs.threads import one_blas_thread, parallel_map
 
 _TOLERANCE = 1e-8  # of the label's standard deviation, for the final fit
 _PATH_TOLERANCE = 0.005  # of l1, along the path
@@ -140,7 +139,7 @@ def _cross_validate(task: Task, folds: list[Fit], grid: list[tuple[float, float]
         fit.solve(l1, l2, l1 * _PATH_TOLERANCE)
         return fit.test_loss()
 
-    with task.progress.bar("penalties", len(grid)) as advance, threadpool_limits(1):
+    with task.progress.bar("penalties", len(grid)) as advance, one_blas_thread():
         while len(losses) < len(grid):
             losses.append(
                 parallel_map(test, folds) if isinstance(folds[0], RowFit) else list(map(test, folds))

@@ -5,23 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fsql.learn.encoding import Encoder
 from fsql.learn.estimators import classifies, scoring_name
 from fsql.learn.folds import Fold
 from fsql.learn.forest import Binned, Growth
 from fsql.learn.metrics import Metric, of_margins
-from fsql.learn.options import whole
 from fsql.learn.penalised import l2_logistic, margins
+from fsql.learn.sample import Holdout, Sample, row_limit
 from fsql.learn.tree_walks import leaves
 from fsql.learn.trees import BINS
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.models.forests import MOST_TREES, binned, standard_error
-from fsql.methods.models.sample import Holdout, Sample, row_limit
+from fsql.options import whole
 from fsql_udfs.arrays import Floats
 from fsql_udfs.errors import choose
-from fsql_udfs.threads import parallel_map
+from fsql_udfs.threads import one_blas_thread, parallel_map
 
 _OF_CLASSES = ("roc_auc", "accuracy", "balanced_accuracy", "f1", "recall", "precision", "neg_log_loss")
 _OF_NUMBERS = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
@@ -149,7 +148,7 @@ def _held_out(task: Task, sample: Sample, predict: _Predictor, scoring: str | No
         advance(1)
         return [score(predict(feature, fold), fold) for fold in folds]
 
-    with task.progress.bar("columns", len(task.features)) as advance, threadpool_limits(1):
+    with task.progress.bar("columns", len(task.features)) as advance, one_blas_thread():
         by_feature = parallel_map(scores, range(len(task.features)))
     by_fold = np.array([*by_feature, [score(blind(fold), fold) for fold in folds]]).T
     by_fold = by_fold[np.isfinite(by_fold[:, -1])]

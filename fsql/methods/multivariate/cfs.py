@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fsql.learn.options import flag, whole
 from fsql.methods.base import Outcome, Task
 from fsql.methods.multivariate.fcbf import chosen_first
 from fsql.methods.multivariate.information import Information
 from fsql.methods.multivariate.order import TIE, descending
+from fsql.options import flag, whole
 from fsql_udfs.arrays import Floats, Ints
 
 _LEAST_GAIN = 1e-5

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fsql.learn.options import flag, whole
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.multivariate.information import Information
 from fsql.methods.multivariate.mixed import Correlations
 from fsql.methods.multivariate.order import descending, first_best
+from fsql.options import flag, whole
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.errors import FsqlError, choose
 

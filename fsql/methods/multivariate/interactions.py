@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from fsql.learn.options import whole
 from fsql.methods.base import Task
 from fsql.methods.multivariate.counter import Counter, groups_of, runs
 from fsql.methods.multivariate.information import chance_bits
 from fsql.methods.multivariate.survey import Survey
+from fsql.options import whole
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.joint import JointCounts

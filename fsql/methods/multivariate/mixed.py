@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.multivariate.counter import Counter, groups_of, scan_runs
@@ -12,6 +11,8 @@ from fsql.methods.multivariate.survey import NOISE, Survey
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.cross_sums import LevelSums, NumberSums
 from fsql_udfs.joint import JointCounts
+from fsql_udfs.scores.contingency import cramers_v_of
+from fsql_udfs.threads import one_blas_thread
 
 _PAIRS_A_SCAN = 1 << 12  # so few cost little beside the scan
 _LEAST_ROWS_A_SCAN = 16
@@ -29,11 +30,12 @@ class Strengths(NamedTuple):
 
     def beyond_chance(self, categories: Bools, scale: float) -> Floats:
         """`value` less chance: Bergsma's V for two `categories`, and else Kelley's epsilon."""
-        n = self.n * scale
+        n, squared = self.n * scale, self.value**2
+        bergsma = cramers_v_of(squared * self.fewer, self.fewer + 1, self.more + 1, n)
         with np.errstate(invalid="ignore", divide="ignore"):
-            fewer, more = self.fewer / (n - 1), self.more / (n - 1)
-            room = np.where(categories, np.minimum(1 - fewer, (1 - more) * more / fewer), 1 - more)
-            return np.where(room > 0, np.sqrt(np.clip((self.value**2 - more) / room, 0, 1)), np.nan)
+            chance = self.more / (n - 1)
+            kelley = np.sqrt(np.clip((squared - chance) / (1 - chance), 0, 1))
+        return np.where((chance < 1) & ~np.isnan(squared), np.where(categories, bergsma, kelley), np.nan)
 
 
 def strengths(survey: Survey, numeric: Bools, left: Ints, right: Ints) -> Strengths:
@@ -46,7 +48,7 @@ def strengths(survey: Survey, numeric: Bools, left: Ints, right: Ints) -> Streng
         (firsts, row), (seconds, column) = (
             np.unique(side[pairs], return_inverse=True) for side in (left, right)
         )
-        with threadpool_limits(1):  # the scan already has a thread for each core
+        with one_blas_thread():  # the scan already has a thread for each core
             parts = [
                 table.reduce(NumberSums(coding, firsts[run], seconds)).correlations()
                 for run in scan_runs(np.full(len(firsts), 8 * len(seconds)))

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from fsql.learn.estimators import classifies, labels
-from fsql.learn.options import whole
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.relief.neighbours import nearest_in_classes, neighbour_shares, sum_differences
 from fsql.methods.relief.space import Space, make_space
+from fsql.options import whole
 from fsql.rows import load_rows
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.graph_points import finite_range

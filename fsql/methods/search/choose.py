@@ -10,9 +10,9 @@ from fsql.learn import metrics
 from fsql.learn.estimators import choose_model, classifies, scoring_name
 from fsql.learn.grams import FoldGrams, Usage, can_scan
 from fsql.learn.linear_form import linear_form
+from fsql.learn.sample import Holdout, Sample, moments_or_rows, row_limit
 from fsql.learn.trials import on_training_rows
 from fsql.methods.base import Task
-from fsql.methods.models.sample import Holdout, Sample, moments_or_rows, row_limit
 from fsql.methods.search import criteria, from_grams
 from fsql.methods.search.from_margins import MarginObjective
 from fsql.methods.search.from_rows import Confirmed, EstimatorObjective

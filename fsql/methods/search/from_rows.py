@@ -7,7 +7,6 @@ from time import monotonic
 
 import numpy as np
 
-from fsql.learn.blas import one_blas_thread
 from fsql.learn.encoding import Encoder, common_levels, varies
 from fsql.learn.grams import Usage
 from fsql.learn.trials import Folded, Sample, Trial
@@ -20,7 +19,7 @@ from fsql.methods.search.objective import (
     score_unit,
 )
 from fsql_udfs.arrays import Floats, Ints
-from fsql_udfs.threads import parallel_map
+from fsql_udfs.threads import one_blas_thread, parallel_map
 
 _CELLS_KEPT = 60_000_000  # past this, folds are encoded anew for each batch
 _SECONDS_ALONE = 1.5  # worker processes take a while to start, so a short search does without

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fsql.keep import Keep
-from fsql.learn.options import whole
+from fsql.options import whole
 from fsql_udfs.arrays import Floats
 from fsql_udfs.errors import FsqlError
 

@@ -2,25 +2,23 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from math import inf
 from time import monotonic
 from typing import Any
 
 import numpy as np
 
-from fsql.learn.blas import one_blas_thread
-from fsql.learn.options import flag, positive, whole
+from fsql.learn.sample import Holdout
 from fsql.methods.base import FeatureScore, Outcome, Task
-from fsql.methods.models.sample import Holdout
 from fsql.methods.search import exact, sequential, stochastic
 from fsql.methods.search.choose import CrossValidation, criterion_objective
 from fsql.methods.search.criteria import DISTANCES
 from fsql.methods.search.goal import Goal
 from fsql.methods.search.objective import CONSTANT
 from fsql.methods.search.state import Budget, OutOfBudgetError, Search
+from fsql.options import flag, positive, whole
 from fsql_udfs.errors import FsqlError
-from fsql_udfs.threads import cores
+from fsql_udfs.threads import cores, one_blas_thread
 
 Strategy = Callable[..., None]
 
@@ -76,7 +74,7 @@ def search_subsets(
         objective = CrossValidation(*plan, timed=max_seconds is not None).objective(task)
     always = [at for at, name in enumerate(task.features) if name in fixed]
     stopped = None
-    threads = nullcontext() if objective.path in ("estimator", "function") else one_blas_thread()
+    threads = one_blas_thread(objective.path not in ("estimator", "function"))
     with task.progress.bar("subsets") as advance, threads:
         search = Search(objective, goal, budget, len(task.features), always, task.seed, advance)
         try:

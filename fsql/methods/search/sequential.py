@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fsql.learn.options import whole
 from fsql.methods.search.state import Search
+from fsql.options import whole
 from fsql_udfs.arrays import Ints
 from fsql_udfs.errors import FsqlError
 

@@ -5,8 +5,8 @@ from math import exp
 
 import numpy as np
 
-from fsql.learn.options import positive, whole
 from fsql.methods.search.state import Search
+from fsql.options import positive, whole
 from fsql_udfs.arrays import Floats, Ints
 
 _STARTING_SIZES = 20  # a random subset has one of this many smallest sizes

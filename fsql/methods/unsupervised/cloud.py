@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fsql.learn.encoding import common_levels
-from fsql.learn.options import flag, positive, whole
 from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.options import flag, positive, whole
 from fsql.rows import Rows, load_rows
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.errors import FsqlError, choose

@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lars_path
-from threadpoolctl import threadpool_limits
 
-from fsql.learn.options import whole
 from fsql.methods.base import Outcome, Task
 from fsql.methods.unsupervised.cloud import MOST_CLUSTERS, Cloud, GraphOptions
 from fsql.methods.unsupervised.spectrum import smoothest
+from fsql.options import whole
 from fsql_udfs.arrays import Floats
 from fsql_udfs.graph import MAX_ROWS
 from fsql_udfs.graph_points import Points
 from fsql_udfs.laplacian import point_scores
+from fsql_udfs.threads import one_blas_thread
 
 _AUTO_VECTORS = 20
 _LEAST_STRETCH = 0.6
@@ -48,7 +48,7 @@ def mcfs(
     if points.x.size == 0:
         return cloud.outcome(None)
     graph = options.graph(cloud.spaced() if count else _sharpened(cloud.spaced(), options))
-    with threadpool_limits(1, "blas"):  # threads only slow down so many small products
+    with one_blas_thread():  # threads only slow down so many small products
         values, vectors = smoothest(graph, len(points.x), count or _AUTO_VECTORS + 1)
     if count is None and len(values) > 1 and values[0] < 0.999 * values[-1]:
         vectors = vectors[:, :-1] * (1 - values[:-1] / values[-1]) ** 2
@@ -56,7 +56,7 @@ def mcfs(
     x = (points.x - np.average(points.x, axis=0, weights=points.weights)) * roots
     squares = np.einsum("ij,ij->j", x, x)
     x *= np.sqrt(np.bincount(cloud.owner, squares)[cloud.owner] / squares)  # a level competes as a column
-    with threadpool_limits(1, "blas"), task.progress.bar("mcfs", vectors.shape[1]) as advance:
+    with one_blas_thread(), task.progress.bar("mcfs", vectors.shape[1]) as advance:
         scores = np.zeros(len(task.features))
         for coefficients in _lassos(x, vectors * roots, task.k or _USUAL_SIZE):
             scores = np.maximum(scores, cloud.lengths(coefficients / points.unit))

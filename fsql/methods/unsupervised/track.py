@@ -1,15 +1,15 @@
 """TRACK (Wang, Nie and Huang 2014): trace-ratio discriminant analysis and k-means, fitted together."""
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from fsql.learn.options import positive, whole
 from fsql.methods.base import Outcome, Task
 from fsql.methods.unsupervised import kmeans
 from fsql.methods.unsupervised.cloud import MOST_CLUSTERS, Cloud, GraphOptions
 from fsql.methods.unsupervised.trace_ratio import Problem
+from fsql.options import positive, whole
 from fsql_udfs.graph import MAX_ROWS
 from fsql_udfs.laplacian import point_scores
+from fsql_udfs.threads import one_blas_thread
 
 _TRIAL_ROUNDS = 4
 _ROUNDS = 50
@@ -47,7 +47,7 @@ def track(
     views = [np.ascontiguousarray(view - problem.shares @ view) for view in views] + [problem.z] * restarts
     random = np.random.default_rng(task.seed)
     trials = []
-    with threadpool_limits(1, "blas"), task.progress.bar("track", len(views)) as advance:
+    with one_blas_thread(), task.progress.bar("track", len(views)) as advance:
         for view in views:
             start = problem.start(kmeans.seeded(view, problem.shares, clusters, random))
             trials.append(problem.descend(start, _TRIAL_ROUNDS))

@@ -11,9 +11,9 @@ from fsql.learn.encoding import MOST_LEVELS, take, varies
 from fsql.learn.estimators import MOST_CLASSES, Model, labels
 from fsql.learn.folds import Fold, dense_codes, fold_columns, make_folds
 from fsql.learn.grams import FoldGrams, TooWideError, Usage, can_scan, row_grams, scan_folds
-from fsql.learn.options import whole
 from fsql.learn.trials import Folded
 from fsql.methods.base import FeatureScore, Task
+from fsql.options import whole
 from fsql.rows import Rows, load_rows
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
 from fsql_udfs.kinds import Kind

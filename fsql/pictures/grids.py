@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from fsql.report.style import INK, Picture, label, plain
+from fsql.pictures.style import INK, Picture, label, plain
 from fsql_udfs.arrays import Floats
 
 _SHOWN_FROM = 0.3

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pyarrow as pa
 from duckdb import ConstantExpression
 from duckdb.sqltypes import DuckDBPyType
 
@@ -38,7 +39,21 @@ def quote(name: str) -> str:
 
 def literal(value: Any) -> str:
     """A Python value as SQL."""
-    return str(ConstantExpression(value))
+    return str(ConstantExpression(spelt(value) if isinstance(value, pa.MonthDayNano) else value))
+
+
+def spelt(value: Any) -> str | None:
+    """A value as text that DuckDB casts back to it."""
+    if isinstance(value, bytes):
+        return "".join(f"\\x{byte:02X}" for byte in value)
+    if isinstance(value, pa.MonthDayNano):
+        return f"{value.months} months {value.days} days {value.nanoseconds // 1000} microseconds"
+    return None if value is None else str(value)
+
+
+def chance(row_number: str, seed: int) -> str:
+    """SQL for a row's draw from 0 to 1."""
+    return f"hash({row_number} + {seed << 31}) / {2.0**64!r}"
 
 
 def kind_of_type(sql_type: DuckDBPyType) -> Kind:

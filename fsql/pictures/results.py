@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fsql.learn.options import whole
-from fsql.report.style import BLUE, GREY, INK, ORANGE, Picture, label, plain
+from fsql.options import whole
+from fsql.pictures.style import BLUE, GREY, INK, ORANGE, Picture, label, plain
 from fsql_udfs.errors import FsqlError, choose
 
 if TYPE_CHECKING:

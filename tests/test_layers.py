@@ -1,0 +1,53 @@
+"""Imports go one way."""
+
+import ast
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+LAYERS = [  # a module may import from its own layer and from those above it in this list
+    "fsql_macros",
+    "fsql_udfs",
+    "fsql.duck_sql fsql.options fsql.progress fsql.secrets",
+    "fsql.files",
+    "fsql.engines",
+    "fsql.methods.base fsql.run",
+    "fsql.rows fsql.sheet fsql.ranking fsql.keep",
+    "fsql.learn",
+    "fsql.methods fsql.audit",
+    "fsql.display fsql.store fsql.pictures",
+    "fsql.result",
+    "fsql.request fsql.compare",
+    "fsql.methods.meta.stability",  # it runs other methods, and the registry loads it by name
+    "fsql.explain fsql.incremental fsql.report fsql.selector",
+    "fsql.client",
+    "fsql.in_query",
+    "fsql.connection",
+    "fsql.cli fsql.dbt fsql.__main__",
+]
+
+
+def layer_of(name):
+    found = {prefix: place for place, names in enumerate(LAYERS) for prefix in names.split()}
+    return found[max((prefix for prefix in found if f"{name}.".startswith(f"{prefix}.")), key=len)]
+
+
+def imports(node):
+    """The names that a module imports when it runs."""
+    if isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
+
+
+def test_imports_go_one_way():
+    wrong = []
+    for path in [*(ROOT / "fsql").rglob("*.py"), *(ROOT / "udfs").rglob("*.py")]:
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removeprefix("udfs.")
+        for name in imports(ast.parse(path.read_text(encoding="utf-8"))):
+            ours = name.startswith("fsql") and name != "fsql.__version__"
+            if (ours and layer_of(name) > layer_of(module)) or ("udfs" in module and "sklearn" in name):
+                wrong.append((module, name))
+    assert wrong == []
