@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import fsql
 from churn import churn
 from fsql import FsqlError
+from fsql.learn.design import Design
 from fsql.learn.forest import Binned, Growth, bin_column
 from fsql.learn.lasso import RowLoss, Solver
 from fsql.learn.tree_walks import added_loss, leaves
@@ -176,7 +177,9 @@ def test_the_solver_meets_the_conditions_for_an_optimum(seed, columns, logistic,
     rng = np.random.default_rng(seed)
     x = np.asfortranarray(scale(rng.normal(size=(40, columns)) + rng.normal(size=(40, 1))))
     y, shares = 1.0 * (x[:, 0] + rng.normal(size=40) > 0), rng.dirichlet(np.full(40, 5))
-    *slopes, intercept = Solver(RowLoss(x, y, shares, logistic), columns).solve(l1, 0.0, 1e-8)
+    *slopes, intercept = Solver(RowLoss(Design.of_matrix(x), y, shares, logistic), columns).solve(
+        l1, 0.0, 1e-8
+    )
     fitted = x @ slopes + intercept
     pull = shares * (y - (1 / (1 + np.exp(-fitted)) if logistic else fitted))
     assert abs(pull.sum()) < 1e-6

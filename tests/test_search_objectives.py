@@ -143,13 +143,11 @@ def test_worker_processes_give_the_same_scores(monkeypatch):
     assert shared.subsets == alone.subsets
 
 
-def test_subsets_too_large_for_newton_steps_go_to_the_estimator(monkeypatch):
-    newton = select(table(*CANCER), "sfs", k=3, scoring="log_loss")
-    monkeypatch.setattr("fsql.methods.search.from_margins._MOST_NEWTON", 1)
-    mixed = select(table(*CANCER), "sfs", k=3, scoring="log_loss")
-    assert mixed.subsets[1] == newton.subsets[1]
-    assert mixed.subsets[3] != newton.subsets[3]
-    assert_same_subsets(mixed, newton, 1e-2)
+def test_quasi_newton_steps_choose_what_newton_steps_do(monkeypatch):
+    newton = select(table(*WINE), "sfs", k=3, scoring="log_loss")
+    monkeypatch.setattr("fsql.learn.logistic._FEW_COEFFICIENTS", 0)
+    monkeypatch.setattr("fsql.learn.logistic._LITTLE_WORK", 0)
+    assert_same_subsets(select(table(*WINE), "sfs", k=3, scoring="log_loss"), newton, 1e-5)
 
 
 @pytest.mark.parametrize("estimator", ["logistic", "ridge"])

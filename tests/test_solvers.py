@@ -1,4 +1,7 @@
+from functools import partial
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,20 +9,54 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import get_scorer
 
+from churn import churn
+from fsql.engines.memory import MemoryTable
+from fsql.learn import logistic, quasi_newton
+from fsql.learn.design import Design
+from fsql.learn.encoding import Encoder
 from fsql.learn.least_squares import solve_subsets
-from fsql.learn.logistic import fit_logistic
 from fsql.learn.metrics import of_margins
+from fsql.methods.base import Task
+from fsql.rows import load_rows
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
 @pytest.mark.parametrize("start", [0, 5])
-def test_logistic_regression_reaches_the_optimum_from_any_start(load, start):
+@pytest.mark.parametrize("steps", ["newton", "blocks", "diagonal"])
+def test_logistic_regression_reaches_the_optimum_from_any_start(load, start, steps, monkeypatch):
+    monkeypatch.setattr(logistic, "_FEW_COEFFICIENTS", 1000 if steps == "newton" else 0)
+    monkeypatch.setattr(logistic, "_LITTLE_WORK", 0)
+    monkeypatch.setattr(quasi_newton, "_WIDEST_BLOCK", 1000 if steps == "blocks" else 0)
     x, y = load(return_X_y=True)
     x, weights = x - x.mean(axis=0), np.arange(len(y)) % 3 + 0.5
     expected = LogisticRegression(C=10, solver="newton-cholesky", tol=1e-13).fit(x[:, 1:], y, weights).coef_
     far = np.random.default_rng(0).normal(size=(len(expected), x.shape[1])) * start
-    found = fit_logistic(x, y, weights, 0.1, np.arange(1, x.shape[1]), far)
-    np.testing.assert_allclose(found[:, :-1], expected, atol=1e-6)
+    found = logistic.fit_logistic(Design.of_matrix(x), y, weights, 0.1, np.arange(1, x.shape[1]), far)
+    np.testing.assert_allclose(found[:, :-1], expected, atol=1e-6 if steps == "newton" else 1e-3)
+
+
+@given(st.integers(0, 1000))
+def test_a_design_with_codes_computes_as_its_full_matrix(seed):
+    rng, table = np.random.default_rng(seed), churn(150, seed)
+    table = table.append_column(
+        "rare", pa.array(rng.choice(["a", "b", "c", "d", None], 150, p=[0.8, 0.1, 0.02, 0.02, 0.06]))
+    )
+    rows = load_rows(Task(MemoryTable(table), tuple(table.column_names)), 150)
+    train, at = rng.permutation(150)[:40], rng.permutation(150)[:70]
+    encoder = Encoder.fit(rows, train, standardise=True)
+    kept = np.flatnonzero(encoder.varies & (rng.random(len(encoder.source)) < 0.8))
+    design = Design.of(encoder, rows.x, at).only(kept)
+    full = np.column_stack([encoder.transform(rows.x, at)[:, kept], np.ones(70)])
+    beta, weights = rng.normal(size=(3, len(kept) + 1)), rng.random((3, 70))
+    some = np.flatnonzero(rng.random(len(kept) + 1) < 0.7)
+    close = partial(np.testing.assert_allclose, atol=1e-9)
+    close(design.matrix(), full[:, :-1])
+    close(design.margins(beta), beta @ full.T)
+    close(
+        design.sweep(beta, lambda margins, rows: np.sin(margins, out=margins)), np.sin(beta @ full.T) @ full
+    )
+    close(design.products(weights[0], some), full[:, some].T * weights[0] @ full[:, some])
+    close(design.squares(weights), weights @ full**2)
 
 
 @given(st.integers(0, 1000), st.sampled_from([0.15, 0.5, 0.9]), st.sampled_from([5, 30]))

@@ -1,13 +1,16 @@
 """Raw columns as a finite model matrix, with means and scales learnt from training rows only."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from fsql.rows import Rows
 from fsql_udfs.arrays import Bools, Floats, Ints
+from fsql_udfs.jit import jit
+from fsql_udfs.kernels.keys import MISSING, key_of, value_of
+from fsql_udfs.kernels.memory import inlined
 
 MOST_LEVELS = 32  # one-hot columns for one source column
 _NUMBER = np.inf  # in place of a level: the column holds the number itself
@@ -26,43 +29,46 @@ class Encoder:
     source: Ints  # for each matrix column, the position of its feature; ascending
     level: Floats  # for each matrix column, the code that it marks, NaN for missing, or `_NUMBER`
     mean: Floats  # for each feature
-    centre: Floats | None = None
-    scale: Floats | None = None
+    centre: Floats  # for each matrix column, which is (value - centre) / scale
+    scale: Floats
+    varies: Bools  # in the training rows, for a standardised column
 
     @classmethod
     def fit(cls, rows: Rows, train: Ints | None = None, standardise: bool = False) -> Self:
         """Learn from the rows at `train`, or from all. `standardise` gives mean 0 and variance 1."""
-        x = take(rows.x, train)
-        weights = rows.weights if rows.weights is None or train is None else rows.weights[train]
-        mean = _mean(x, weights)
-        levels = [[_NUMBER]] * x.shape[1]
-        for feature in np.flatnonzero(rows.categorical | ~np.isfinite(rows.x).all(axis=0)):
-            if rows.categorical[feature]:
-                levels[feature] = common_levels(rows.x[:, feature], rows.weights)
-            else:
-                levels[feature] = [_NUMBER, np.nan]
-                known = np.isfinite(x[:, feature])
-                mean[feature] = _mean(x[known, feature], None if weights is None else weights[known])
+        columns, train = np.ascontiguousarray(rows.x.T), np.arange(len(rows.x)) if train is None else train
+        weights = np.ones(len(train)) if rows.weights is None else rows.weights[train]
+        levels = [[_NUMBER]] * len(columns)
+        for feature in np.flatnonzero(rows.categorical | ~np.isfinite(columns).all(axis=1)):
+            is_category = rows.categorical[feature]
+            levels[feature] = (
+                common_levels(columns[feature], rows.weights) if is_category else [_NUMBER, np.nan]
+            )
         source = np.repeat(np.arange(len(levels)), [len(some) for some in levels])
-        encoder = cls(source, np.array([code for some in levels for code in some]), mean)
-        if not standardise:
-            return encoder
-        centre, scale = _centre_and_scale(encoder.transform(x), weights)
-        return replace(encoder, centre=centre, scale=scale)
+        level, mean = np.array([code for some in levels for code in some]), np.zeros(len(levels))
+        measured = np.flatnonzero((level == _NUMBER) | standardise)
+        found = np.zeros((2, len(level)))
+        found[:, measured] = _measure(columns, train, weights, source[measured], level[measured])
+        mean[source[level == _NUMBER]] = found[0, level == _NUMBER]
+        centre, spread = found if standardise else np.zeros(found.shape)
+        return cls(
+            source, level, mean, centre, np.where(spread > 0, spread, 1.0), (spread > 0) | (not standardise)
+        )
 
     def transform(self, x: Floats, at: Ints | None = None) -> Floats:
         """The column-major matrix for the rows of `x` at `at`, or for all of them."""
-        matrix = take(x, at).T[self.source].T
-        for column in np.flatnonzero((self.level != _NUMBER) | ~np.isfinite(matrix).all(axis=0)):
-            values, level = matrix[:, column], self.level[column]
-            if level == _NUMBER:
-                values[~np.isfinite(values)] = self.mean[self.source[column]]
-            else:
-                values[:] = ~np.isfinite(values) if np.isnan(level) else values == level
-        if self.centre is not None and self.scale is not None:
-            matrix -= self.centre
-            matrix /= self.scale
-        return matrix
+        at = np.arange(len(x)) if at is None else at
+        matrix, forms = (
+            np.empty((len(self.source), len(at))),
+            (self.level, self.mean, self.centre, self.scale),
+        )
+        _encode(np.ascontiguousarray(x.T), at, self.source, *forms, matrix)
+        return matrix.T
+
+    def only(self, columns: Ints) -> Self:
+        """The encoder of some matrix columns."""
+        parts = self.source[columns], self.level[columns], self.mean
+        return type(self)(*parts, self.centre[columns], self.scale[columns], self.varies[columns])
 
     def columns_of(self, features: Iterable[int]) -> Ints:
         """The matrix columns of the features at these positions, ascending."""
@@ -82,12 +88,13 @@ def model_matrix(rows: Rows) -> tuple[Floats, Ints]:
     return encoder.transform(rows.x), encoder.source
 
 
-def standardised(matrix: Floats, weights: Floats | None) -> Floats:
-    """Overwrites a finite matrix, leaving each column at mean 0 and variance 1, or all zeros."""
-    centre, scale = _centre_and_scale(matrix.copy(order="F"), weights)
-    matrix -= centre
-    matrix /= scale
-    return matrix
+def standardised(matrix: Floats, at: Ints, weights: Floats) -> Floats:
+    """The rows at `at` of a finite matrix, with each column at mean 0 and variance 1, or all zeros."""
+    source, level = np.arange(matrix.shape[1]), np.full(matrix.shape[1], _NUMBER)
+    mean, spread = _measure(np.ascontiguousarray(matrix.T), at, weights, source, level)
+    return Encoder(source, level, mean, mean, np.where(spread > 0, spread, 1.0), spread > 0).transform(
+        matrix, at
+    )
 
 
 def varies(x: Floats) -> Bools:
@@ -103,29 +110,86 @@ def varies(x: Floats) -> Bools:
 
 def common_levels(column: Floats, weights: Floats | None) -> list[float]:
     """The codes of a category that get a 0/1 column, ascending with NaN last."""
-    codes, place = np.unique(column, return_inverse=True)
+    place = np.nan_to_num(column, nan=np.nanmax(column, initial=-1) + 1).astype(np.int64)
+    rows = np.bincount(place)
+    present = np.flatnonzero(rows)
+    codes = np.where(present <= np.nanmax(column, initial=-1), present, np.nan)
     if len(codes) == 2:
         return [codes[1]]
-    counts = np.bincount(place, weights)
+    counts = np.bincount(place, weights)[present]
     commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-    repeated = commonest[((counts > 1) | (np.bincount(place) > 1))[commonest]]
+    repeated = commonest[((counts > 1) | (rows[present] > 1))[commonest]]
     return list(codes[np.sort(repeated)]) or [-1.0]  # no code is -1: a column of zeros
 
 
-def _mean(x: Floats, weights: Floats | None) -> Floats:
-    """Column means, exact for a constant column, and 0 without rows."""
-    if len(x) == 0:
-        return np.zeros(x.shape[1:])
-    shares = np.full(len(x), 1 / len(x)) if weights is None else weights / weights.sum()
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.clip(shares @ x, x.min(axis=0), x.max(axis=0)))
+@jit(inline="always")
+def _marked(value: float, level: float) -> float:
+    return 1.0 if (value == level) | ((level != level) & (not abs(value) < np.inf)) else 0.0
 
 
-def _centre_and_scale(matrix: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    """Overwrites `matrix`. A constant column gets the scale 1."""
-    centre = _mean(matrix, weights)
-    reach = matrix.max(axis=0) / 2 - matrix.min(axis=0) / 2  # dividing by it first keeps squares finite
-    matrix -= centre
-    matrix /= np.where(reach > 0, reach, 1.0)
-    scale = np.sqrt(_mean(np.square(matrix, out=matrix), weights)) * reach
-    return centre, np.where(scale > 0, scale, 1.0)
+@jit()
+def _encode(
+    columns: Floats,
+    at: Ints,
+    source: Ints,
+    levels: Floats,
+    means: Floats,
+    centres: Floats,
+    scales: Floats,
+    out: Floats,
+) -> None:
+    values = np.empty(len(at))
+    for place in range(len(source)):
+        if place == 0 or source[place] != source[place - 1]:
+            _take(columns[source[place]], at, values)
+        level, mean, centre, scale = levels[place], means[source[place]], centres[place], scales[place]
+        target = out[place]
+        for row in range(len(at)):
+            number = values[row] if abs(values[row]) < np.inf else mean
+            target[row] = ((number if level == _NUMBER else _marked(values[row], level)) - centre) / scale
+
+
+@jit()
+def _measure(columns: Floats, at: Ints, weights: Floats, source: Ints, levels: Floats) -> Floats:
+    """The mean and standard deviation of some matrix columns."""
+    found, values, marks = np.zeros((2, len(source))), np.empty(len(at)), np.empty(len(at))
+    shares = weights / weights.sum()
+    for place in range(len(source)):
+        if place == 0 or source[place] != source[place - 1]:
+            _take(columns[source[place]], at, values)
+        level = levels[place]
+        for row in range(0 if level == _NUMBER else len(at)):
+            marks[row] = _marked(values[row], level)
+        found[0, place], found[1, place] = _mean_and_spread(values if level == _NUMBER else marks, shares)
+    return found
+
+
+@jit(inline="always")
+def _take(column: Floats, at: Ints, out: Floats) -> None:
+    for row in range(len(at)):
+        out[row] = column[np.uint64(at[row])]
+
+
+@jit(fastmath={"reassoc"})
+def _mean_and_spread(values: Floats, shares: Floats) -> tuple[float, float]:
+    """What is not finite takes the mean. That is exact for a constant, and 0 if nothing is finite."""
+    total, known, low, high = 0.0, 0.0, MISSING, -MISSING
+    for row in range(len(values)):
+        finite, key = abs(values[row]) < np.inf, key_of(values[row])
+        total += shares[row] * (values[row] if finite else 0.0)
+        known += shares[row] if finite else 0.0
+        low, high = min(low, key if finite else MISSING), max(high, key if finite else -MISSING)
+    if low >= high:
+        return value_of(low) if low == high else 0.0, 0.0
+    mean = min(max(total / known, value_of(low)), value_of(high))
+    reach, squares = value_of(high) / 2 - value_of(low) / 2, 0.0  # dividing by it keeps squares finite
+    for row in range(len(values)):
+        distance = _apart(values[row], mean, reach)
+        squares += shares[row] * distance * distance
+    return mean, np.sqrt(squares) * reach
+
+
+@inlined
+def _apart(value: float, mean: float, unit: float) -> float:
+    """Apart from the sums, so that their freedom to reorder cannot reach it."""
+    return (value - mean) / unit if abs(value) < np.inf else 0.0

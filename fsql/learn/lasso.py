@@ -4,6 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
+from fsql.learn.design import Design
+from fsql.learn.softmax import LogLoss, to_chances
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.jit import jit
 
@@ -43,37 +45,48 @@ class GramSquares:
 class RowLoss:
     """Half the squared error, or the log loss of a 0/1 label, over rows whose `shares` sum to 1."""
 
-    def __init__(self, x: Floats, y: Floats, shares: Floats, logistic: bool) -> None:
-        self.x, self.y, self.shares, self.logistic = x, y, shares, logistic
-        self.start = np.zeros(x.shape[1] + 1)
+    def __init__(self, design: Design, y: Floats, shares: Floats, logistic: bool) -> None:
+        self.design, self.y, self.shares = design, y, shares
+        self.start = np.zeros(design.width + 1)
         self.start[-1] = mean = float(shares @ y)
+        self.spread = float(np.sqrt(shares @ (y - mean) ** 2))
+        self._log_loss = LogLoss(design, y.astype(np.int16), shares) if logistic else None
+        self._at = self.start
         if logistic:
             mean = min(max(mean, 1e-9), 1 - 1e-9)
             self.start[-1] = np.log(mean / (1 - mean))
-        self.residual = y - mean
-
-    def value(self, coefficients: Floats) -> float:
-        """The loss. Also sets `residual`."""
-        linear = self.x @ coefficients[:-1] + coefficients[-1]
-        if not self.logistic:
-            self.residual = self.y - linear
-            return float(self.shares @ self.residual**2) / 2
-        odds = np.exp(-np.abs(linear))  # of the less likely class
-        self.residual = self.y - np.where(linear > 0, 1.0, odds) / (1 + odds)
-        return float(self.shares @ (np.log1p(odds) + np.maximum(linear, 0) - self.y * linear))
 
     def slope(self, coefficients: Floats) -> tuple[float, Floats]:
-        value = self.value(coefficients)
-        pull = self.shares * self.residual
-        return value, np.append(pull @ self.x, pull.sum())
+        self._at = coefficients
+        value, gradient = (self._log_loss.slope if self._log_loss else self._squares)(coefficients[None])
+        return value, -gradient[0]
 
     def curvature(self, columns: Ints) -> Floats:
-        miss = np.abs(self.residual)
-        root = np.sqrt(self.shares * np.maximum(miss * (1 - miss), 1e-10) if self.logistic else self.shares)
-        part = np.take(self.x.T, columns, axis=0, mode="clip")
-        part[columns == self.x.shape[1]] = 1
-        part *= root
-        return np.asarray(part @ part.T)
+        if self._log_loss is None:
+            return self.design.products(self.shares, columns)
+        chances = self._fitted(self._at)
+        return self.design.products(self.shares * np.maximum(chances * (1 - chances), 1e-10), columns)
+
+    def unexplained(self, coefficients: Floats) -> float:
+        """The mean squared error, as a share of the label's variance."""
+        return float(self.shares @ (self.y - self._fitted(coefficients)) ** 2) / self.spread**2
+
+    def _fitted(self, coefficients: Floats) -> Floats:
+        margins = self.design.margins(coefficients[None])
+        if self._log_loss is not None:
+            to_chances(margins, len(self.y), *np.empty((2, len(self.y))))
+        return np.asarray(margins[0])
+
+    def _squares(self, coefficients: Floats) -> tuple[float, Floats]:
+        halves = []
+
+        def respond(margins: Floats, rows: slice) -> None:
+            errors = margins[0] - self.y[rows]
+            margins[0] = errors * self.shares[rows]
+            halves.append(float(errors @ margins[0]) / 2)
+
+        gradient = self.design.sweep(coefficients, respond)
+        return sum(halves), gradient
 
 
 class Solver:

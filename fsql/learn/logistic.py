@@ -1,13 +1,18 @@
-"""Logistic regression with an L2 penalty, by Newton's method.
+"""Logistic regression with an L2 penalty.
 
-It minimises the weighted sum of log losses plus sum(penalty * coefficient^2) / 2, with a free intercept:
+It minimises the weighted sum of log losses plus penalty * sum(coefficient^2) / 2, with a free intercept:
 scikit-learn's `LogisticRegression` with penalty = 1 / C. Two classes have one row of coefficients, and more
-have one row each. A step costs rows * (columns * rows of coefficients)^2, so it suits up to a few hundred
-coefficients. Columns should be centred.
+have one row each. Small problems take Newton steps, which cost rows * coefficients^2.
+Columns should be centred.
 """
+
+from typing import Any
 
 import numpy as np
 
+from fsql.learn import quasi_newton
+from fsql.learn.design import Design
+from fsql.learn.softmax import FAST, to_chances
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.jit import jit
 
@@ -16,42 +21,51 @@ _SMALL_STEP = 1e-3  # after a mean squared change of the margins under this, the
 _SLOW = 1e-2  # unless the next squared step is more than this share of the last
 _WARM_PASSES = 20
 _MOST_PASSES = 200
-_FAST = {"contract", "reassoc", "nsz"}
+_FEW_COEFFICIENTS = 48
+_LITTLE_WORK = 10_000_000  # rows times coefficients squared
 
 
 def fit_logistic(
-    matrix: Floats,
+    design: Design,
     y: Ints,
     weights: Floats | None = None,
-    penalty: float | Floats = 1.0,
+    penalty: float = 1.0,
     columns: Ints | None = None,
     start: Floats | None = None,
     tolerance: float = 1e-8,
 ) -> Floats:
-    """The coefficients of `columns` (by default all) of a column-major matrix, with the intercept last.
+    """The coefficients of some ascending `columns`, by default all, with the intercept last.
 
     `y` holds each of 0..classes-1. `start` is a nearby answer to begin from, and `tolerance` the typical
-    error that may be left in the log odds. The GIL is released.
+    error that may be left in the log odds.
     """
-    columns = np.arange(matrix.shape[1]) if columns is None else columns
+    columns = np.arange(design.width) if columns is None else np.ascontiguousarray(columns, np.int64)
     classes = int(y.max()) + 1 if start is None else max(2, len(start))
-    shape = (1 if classes == 2 else classes, len(columns) + 1)
-    coefficients = np.zeros(shape) if start is None else start.copy()
-    _newton(
-        np.ascontiguousarray(matrix.T),
-        np.ascontiguousarray(columns, np.int64),
-        np.ascontiguousarray(y, np.int64),
-        np.ones(len(y)) if weights is None else np.ascontiguousarray(weights, np.float64),
-        np.full(len(columns), penalty, np.float64),
-        coefficients,
-        tolerance,
-    )
-    return coefficients
+    beta = np.zeros((1 if classes == 2 else classes, len(columns) + 1)) if start is None else start.copy()
+    y = np.ascontiguousarray(y, np.int64)
+    weights = np.ones(len(y)) if weights is None else np.ascontiguousarray(weights, np.float64)
+    if beta.size > _FEW_COEFFICIENTS and len(y) * beta.size**2 > _LITTLE_WORK:
+        quasi_newton.improve(design.only(columns), y, weights, penalty, beta, tolerance)
+        return beta
+    if len(design.codes):
+        design, columns = Design.of_matrix(design.only(columns).matrix()), np.arange(len(columns))
+    _newton(design.numbers, columns, y, weights, float(penalty), beta, tolerance)
+    return beta
+
+
+def fit_known_classes(
+    design: Design, y: Ints, weights: Floats | None, penalty: float, **options: Any
+) -> Floats:
+    """`fit_logistic`, with outputs for just the classes that `y` holds."""
+    present = np.bincount(y) > 0
+    if present.sum() < 2:
+        return np.zeros((1, design.width + 1))
+    return fit_logistic(design, (np.cumsum(present) - 1)[y], weights, penalty, **options)
 
 
 @jit()
 def _newton(
-    x: Floats, columns: Ints, y: Ints, weights: Floats, penalty: Floats, beta: Floats, tolerance: float
+    x: Floats, columns: Ints, y: Ints, weights: Floats, penalty: float, beta: Floats, tolerance: float
 ) -> None:
     """Improve `beta` in place. A start that does not converge quickly is given up for zero."""
     size, width = beta.size, beta.shape[1]
@@ -68,7 +82,7 @@ def _newton(
         _derivatives(x, columns, y, weights, beta, gradient, hessian, fresh)
         slope = bend = 0.0
         for i in range(size):
-            pull = penalty[i % width] if i % width < width - 1 else 0.0
+            pull = penalty if i % width < width - 1 else 0.0
             gradient[i] += pull * flat[i]
             if fresh:
                 hessian[i, i] += pull
@@ -94,7 +108,7 @@ def _newton(
         fresh = fall > _SMALL_STEP * curvature or (before > 0 and rate > _SLOW)
 
 
-@jit(fastmath=_FAST)
+@jit(fastmath=FAST)
 def _factorise(matrix: Floats) -> None:
     """Cholesky's factor in the lower triangle, with reciprocals on the diagonal: 0 for a dependent row."""
     for i in range(len(matrix)):
@@ -128,7 +142,7 @@ def _descend(factor: Floats, gradient: Floats, step: Floats) -> float:
     return fall
 
 
-@jit(fastmath=_FAST)
+@jit(fastmath=FAST)
 def _derivatives(
     x: Floats,
     columns: Ints,
@@ -153,7 +167,8 @@ def _derivatives(
             source, copy = x[columns[j], first : first + n], block[j]
             for i in range(n):
                 copy[i] = source[i]
-        _chances(block, beta, n, chance, residual, bend)
+        _margins(block, beta, n, chance)
+        to_chances(chance, n, residual, bend)
         for c in range(outputs):
             p, own = chance[c], c + (outputs == 1)
             for i in range(n):
@@ -187,43 +202,13 @@ def _derivatives(
                                 hessian[c * width + u, d * width + j] += sums[u - t]
 
 
-@jit(fastmath=_FAST)
-def _chances(block: Floats, beta: Floats, n: int, chance: Floats, top: Floats, total: Floats) -> None:
-    """Each class's probability in the first `n` rows of a block. `top` and `total` are scratch space."""
+@jit(fastmath=FAST)
+def _margins(block: Floats, beta: Floats, n: int, margins: Floats) -> None:
+    """Those of the first `n` rows of a block."""
     for c in range(len(beta)):
-        margin = chance[c]
+        margin = margins[c]
         margin[:] = 0.0
         for j in range(beta.shape[1]):
             factor, column = beta[c, j], block[j]
             for i in range(n):
                 margin[i] += factor * column[i]
-    if len(beta) == 1:
-        margin = chance[0]
-        for i in range(n):
-            odds = _exp(-abs(margin[i]))
-            margin[i] = (1.0 if margin[i] > 0 else odds) / (1 + odds)
-        return
-    top[:] = -np.inf
-    total[:] = 0.0
-    for c in range(len(beta)):
-        for i in range(n):
-            top[i] = chance[c, i] if chance[c, i] > top[i] else top[i]
-    for c in range(len(beta)):
-        margin = chance[c]
-        for i in range(n):
-            margin[i] = _exp(margin[i] - top[i])
-            total[i] += margin[i]
-    for c in range(len(beta)):
-        for i in range(n):
-            chance[c, i] /= total[i]
-
-
-@jit(fastmath={"contract"}, inline="always")
-def _exp(x: float) -> float:
-    """exp(x) for x <= 0, to 1e-14 absolute. Unlike the library's, it compiles to vector instructions."""
-    t = (x if x > -50.0 else -50.0) / 64
-    tail = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t / 362880)))
-    t = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * tail))))
-    for _ in range(6):
-        t *= t
-    return t

@@ -5,21 +5,21 @@ loss. With more than two classes, a model with an l1 penalty sets each class aga
 is multinomial.
 """
 
-import warnings
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
+from fsql.learn.design import Design
 from fsql.learn.encoding import Encoder
 from fsql.learn.grams import Split
 from fsql.learn.lasso import GramSquares, RowLoss, Solver
-from fsql.learn.logistic import fit_logistic
-from fsql.learn.metrics import of_margins
+from fsql.learn.logistic import fit_known_classes
+from fsql.learn.softmax import LogLoss
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Floats, Ints
 
-_NEWTON_COEFFICIENTS = 200  # past this many, a quasi-Newton method is faster
 _NO_VARIANCE = 1e-12  # an eigenvalue this far below the largest is only rounding
 
 
@@ -99,28 +99,43 @@ class RowFit:
         encoder = Encoder.fit(rows, train, standardise=True)
         weights = np.ones(len(y)) if rows.weights is None else rows.weights
         self.source, self.weight = encoder.source, float(weights[train].sum())
-        self._x, self._shares = encoder.transform(rows.x, train), weights[train] / self.weight
+        self._x, self._shares = Design.of(encoder, rows.x, train), weights[train] / self.weight
         self._y, self._logistic = y[train], logistic
-        self._losses = [RowLoss(self._x, label[train], self._shares, logistic) for label in targets]
-        self.spread = float(np.sqrt(np.mean([self._shares @ loss.residual**2 for loss in self._losses])))
-        self.variances: Floats = np.asarray(self._x.any(axis=0), np.float64)
-        self._test_x, self._test_y, self._test_targets = (
-            encoder.transform(rows.x, test),
-            y[test],
-            targets[:, test],
-        )
+        self._targets, self._train, self._test = targets, train, test
+        means = [self._shares @ label[train] for label in targets]
+        deviations = [
+            self._shares @ (label[train] - mean) ** 2 for label, mean in zip(targets, means, strict=True)
+        ]
+        self.spread = float(np.sqrt(np.mean(deviations)))
+        self.variances: Floats = encoder.varies.astype(np.float64)
+        self._test_x, self._test_y = Design.of(encoder, rows.x, test), y[test]
         self._test_shares = weights[test] / weights[test].sum()
         self._latest: Floats | None = None
         self._multinomial = False
 
     @cached_property
     def _solvers(self) -> list[Solver]:
-        return [Solver(loss, len(self.source)) for loss in self._losses]
+        return [Solver(loss, len(self.source)) for loss in self._losses(self._x, self._train, self._shares)]
 
     @cached_property
-    def _spectrum(self) -> tuple[Floats, Floats]:
-        vectors, roots, _ = np.linalg.svd(self._x.T * np.sqrt(self._shares), full_matrices=False)
-        return roots**2, vectors
+    def _test_losses(self) -> list[RowLoss]:
+        return self._losses(self._test_x, self._test, self._test_shares)
+
+    def _losses(self, design: Design, at: Ints, shares: Floats) -> list[RowLoss]:
+        return [RowLoss(design, label[at], shares, self._logistic) for label in self._targets]
+
+    @cached_property
+    def _ridge(self) -> Callable[[float], Floats]:
+        """The slopes for a penalty, from products of the columns or, if those are fewer, of the rows."""
+        (solver,) = self._solvers
+        if self._x.width <= self._x.rows:
+            spectrum = np.linalg.eigh(self.covariance(np.arange(self._x.width)))
+            return partial(_ridge, *spectrum, solver.loss.slope(solver.loss.start)[1][:-1])
+        roots = np.sqrt(self._shares)
+        scaled = self._x.matrix() * roots[:, None]
+        label = (self._targets[0, self._train] - solver.loss.start[-1]) * roots
+        spectrum = np.linalg.eigh(scaled @ scaled.T)
+        return lambda l2: _ridge(*spectrum, label, l2) @ scaled
 
     def largest_l1(self) -> float:
         return max(float(solver.first_pull.max()) for solver in self._solvers)
@@ -130,58 +145,27 @@ class RowFit:
         if l1:
             self._latest = np.array([solver.solve(l1, l2, tolerance) for solver in self._solvers])
         elif self._logistic:
-            self._latest = l2_logistic(self._x, self._y, self._shares, l2, self._latest)
+            options = {"start": self._latest, "tolerance": tolerance}
+            self._latest = fit_known_classes(self._x, self._y, self._shares, l2, **options)
         else:
-            loss = self._losses[0]
-            slopes = _ridge(*self._spectrum, loss.slope(loss.start)[1][:-1], l2)
-            self._latest = np.append(slopes, loss.start[-1])[None]
+            self._latest = np.append(self._ridge(l2), self._solvers[0].loss.start[-1])[None]
         return np.asarray(self._latest[:, :-1] * self.variances)
 
     def test_loss(self) -> float:
         assert self._latest is not None
         if not self._multinomial:
-            losses = (RowLoss(self._test_x, y, self._test_shares, self._logistic) for y in self._test_targets)
-            return sum(loss.value(some) for loss, some in zip(losses, self._latest, strict=True))
+            return sum(
+                loss.slope(some)[0] for loss, some in zip(self._test_losses, self._latest, strict=True)
+            )
         known = np.unique(self._y)
         seen = np.isin(self._test_y, known)
         if len(known) < 2 or not seen.any():
             return 0.0
-        metric = of_margins("neg_log_loss", len(known), True)
-        assert metric is not None
-        outputs = margins(self._latest, self._test_x)[None, :, seen]
-        return -float(metric(outputs, np.searchsorted(known, self._test_y[seen]), self._test_shares[seen])[0])
+        shares, codes = self._test_shares * seen, np.searchsorted(known, self._test_y) * seen
+        return LogLoss(self._test_x, codes.astype(np.int16), shares / shares.sum()).slope(self._latest)[0]
 
     def covariance(self, columns: Ints) -> Floats:
-        some = self._x[:, columns]
-        return np.asarray(some.T * self._shares @ some)
-
-
-def l2_logistic(
-    x: Floats, y: Ints, weights: Floats | None, penalty: float, start: Floats | None = None
-) -> Floats:
-    """`fit_logistic` for any width, with outputs for just the classes that `y` holds."""
-    present = np.bincount(y) > 0
-    known, codes = np.flatnonzero(present), (np.cumsum(present) - 1)[y]
-    outputs = len(known) if len(known) > 2 else 1
-    if len(known) < 2:
-        return np.zeros((1, x.shape[1] + 1))
-    if outputs * (x.shape[1] + 1) <= _NEWTON_COEFFICIENTS:
-        return fit_logistic(x, codes, weights, penalty, start=start)
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
-    estimator = LogisticRegression(C=1 / penalty, tol=1e-5, max_iter=300, warm_start=True)
-    if start is not None:
-        estimator.coef_, estimator.intercept_ = start[:, :-1], start[:, -1]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        estimator.fit(x, codes, weights)
-    return np.column_stack([estimator.coef_, estimator.intercept_])
-
-
-def margins(coefficients: Floats, x: Floats) -> Floats:
-    """A linear model's outputs by rows. The intercept is the last coefficient."""
-    return np.asarray(coefficients[:, :-1] @ x.T + coefficients[:, -1:])
+        return self._x.products(self._shares, columns)
 
 
 def _ridge(values: Floats, vectors: Floats, cross: Floats, l2: float) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fsql.engines.memory import MemoryTable
-from fsql.learn.encoding import Encoder
+from fsql.learn.encoding import Encoder, take
 from fsql.learn.estimators import Model, choose_model
 from fsql.learn.folds import Fold
 from fsql.learn.sample import Holdout, Sample, row_limit
@@ -162,7 +162,7 @@ class _Judge:
 
 def _some(rows: Rows, at: Ints) -> Rows:
     y, weights = (None if part is None else part[at] for part in (rows.y, rows.weights))
-    return replace(rows, x=rows.x[at], y=y, weights=weights, arrow=rows.arrow.take(at))
+    return replace(rows, x=take(rows.x, at), y=y, weights=weights, arrow=rows.arrow.take(at))
 
 
 def _grid(model: Model, tune: Any) -> list[dict[str, Any]]:

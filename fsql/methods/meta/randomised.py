@@ -13,7 +13,8 @@ from typing import Protocol
 
 import numpy as np
 
-from fsql.learn.encoding import model_matrix, standardised, take
+from fsql.learn.design import Design
+from fsql.learn.encoding import model_matrix, standardised
 from fsql.learn.folds import shuffled_places
 from fsql.learn.lasso import RowLoss, Solver, descend_each
 from fsql.learn.sample import Sample
@@ -188,23 +189,21 @@ class _RowRun:
 
     def __init__(self, x: Floats, targets: Floats, sample: Sample, at: Ints, logistic: bool) -> None:
         self.first_pull, self.rows = np.zeros((1, x.shape[1])), np.ones(1)
-        self._parts: list[tuple[Solver, RowLoss, float]] = []
+        self._parts: list[tuple[Solver, RowLoss]] = []
         if len(at) < 2:
             return
         shares = sample.shares(at)
-        matrix = standardised(take(x, at), shares)
-        labels = targets[:, at] if logistic else standardised(take(targets.T, at), shares).T
+        design = Design.of_matrix(standardised(x, at, shares))
+        labels = targets[:, at] if logistic else standardised(targets.T, at, shares).T
         for label in labels[np.ptp(labels, axis=1) > 0]:
-            loss = RowLoss(matrix, label, shares, logistic)
-            solver, spread = Solver(loss, x.shape[1]), float(np.sqrt(shares @ loss.residual**2))
-            self._parts.append((solver, loss, spread))
-            self.first_pull = np.maximum(self.first_pull, solver.first_pull / spread)
+            loss = RowLoss(design, label, shares, logistic)
+            self._parts.append((solver := Solver(loss, x.shape[1]), loss))
+            self.first_pull = np.maximum(self.first_pull, solver.first_pull / loss.spread)
         self.rows[0] = 1 / (shares @ shares)
 
     def solve(self, l1: Floats, tolerances: Floats, live: Ints) -> tuple[Floats, Floats]:
-        sizes = [
-            solver.solve(l1[0] * spread, 0.0, tolerances[0] * spread)[:-1]
-            for solver, _, spread in self._parts
-        ]
-        left = [loss.shares @ loss.residual**2 / spread**2 for _, loss, spread in self._parts]
-        return np.abs(sizes).max(axis=0)[None], np.sqrt([np.mean(left)])
+        for solver, loss in self._parts:
+            solver.solve(l1[0] * loss.spread, 0.0, tolerances[0] * loss.spread)
+        sizes = np.abs([solver.coefficients[:-1] for solver, _ in self._parts]).max(axis=0)
+        left = [loss.unexplained(solver.coefficients) for solver, loss in self._parts]
+        return sizes[None], np.sqrt([np.mean(left)])

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fsql.learn.design import Design
 from fsql.learn.encoding import Encoder
 from fsql.learn.estimators import Model, scoring_name
 from fsql.learn.folds import Fold
 from fsql.learn.grams import FoldGrams, Split, Usage
 from fsql.learn.linear_form import LinearForm, linear_form
+from fsql.learn.logistic import fit_logistic
 from fsql.learn.metrics import Metric, of_margins
-from fsql.learn.penalised import l2_logistic, margins
 from fsql.learn.sample import Holdout, Sample, idle_notes, moments_or_rows, row_limit
 from fsql.learn.trials import Trial
 from fsql.methods.base import Task
@@ -84,37 +85,37 @@ def _from_moments(form: LinearForm, split: Split, scoring: str) -> Refit:
 def _from_rows(trial: Trial, logistic: bool, sample: Sample, fold: Fold | None) -> Refit:
     train, test = fold or (np.arange(len(sample.y)), np.arange(0))
     encoder = Encoder.fit(sample.rows, train, trial.model.standardise)
-    x, y, weights = encoder.transform(sample.rows.x, train), sample.y[train], sample.weights(train)
-    test_x, test_y, test_weights = (
-        encoder.transform(sample.rows.x, test),
+    y, weights, test_y, test_weights = (
+        sample.y[train],
+        sample.weights(train),
         sample.y[test],
         sample.weights(test),
     )
     metric: Metric | None = None
     if logistic and isinstance(trial.scoring, str):
         metric = of_margins(trial.scoring, sample.classes, True)
-    own_solver = logistic and len(np.unique(y)) == sample.classes and (fold is None or metric is not None)
-    start = np.zeros((sample.classes if sample.classes > 2 else 1, x.shape[1] + 1))
+    if not (logistic and len(np.unique(y)) == sample.classes and (fold is None or metric is not None)):
+        x, test_x = (encoder.transform(sample.rows.x, at) for at in (train, test))
+
+        def general(features: Ints) -> tuple[Array, float]:
+            columns = encoder.columns_of(features)
+            fitted = trial.model.fit(x[:, columns], y, weights)
+            sizes = own_importances(fitted, np.searchsorted(features, encoder.source[columns]))
+            tested = test_x[:, columns], test_y, test_weights
+            return sizes, np.nan if fold is None else trial.score(fitted, tested)
+
+        return general
+    design, test_design = (Design.of(encoder, sample.rows.x, at) for at in (train, test))
+    start = np.zeros((sample.classes if sample.classes > 2 else 1, design.width + 1))
 
     def warm_started(features: Ints) -> tuple[Array, float]:
         columns = encoder.columns_of(features)
         kept = np.append(columns, -1)
-        start[:, kept] = found = l2_logistic(
-            x[:, columns], y, weights, 1.0, np.ascontiguousarray(start[:, kept])
-        )
-        sizes = np.bincount(
-            np.searchsorted(features, encoder.source[columns]), np.square(found[:, :-1]).sum(axis=0)
-        )
+        start[:, kept] = found = fit_logistic(design, y, weights, 1.0, columns, start[:, kept])
+        squares = np.square(found[:, :-1]).sum(axis=0)
+        sizes = np.bincount(np.searchsorted(features, encoder.source[columns]), squares)
         if metric is None:
             return sizes, np.nan
-        return sizes, float(metric(margins(found, test_x[:, columns])[None], test_y, test_weights)[0])
+        return sizes, float(metric(test_design.only(columns).margins(found)[None], test_y, test_weights)[0])
 
-    def general(features: Ints) -> tuple[Array, float]:
-        columns = encoder.columns_of(features)
-        fitted = trial.model.fit(x[:, columns], y, weights)
-        sizes = own_importances(fitted, np.searchsorted(features, encoder.source[columns]))
-        return sizes, np.nan if fold is None else trial.score(
-            fitted, (test_x[:, columns], test_y, test_weights)
-        )
-
-    return warm_started if own_solver else general
+    return warm_started

@@ -22,6 +22,7 @@ from fsql_udfs.threads import one_blas_thread, parallel_map
 
 _TOLERANCE = 1e-8  # of the label's standard deviation, for the final fit
 _PATH_TOLERANCE = 0.005  # of l1, along the path
+_RIDGE_PATH_TOLERANCE = 1e-4  # in log odds
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def linear(task: Task, *, problem: str = "auto", max_rows: int | None = None) ->
     """Least squares, or logistic regression with the slight penalty (C = 1) that keeps it finite."""
     classification = classifies(task, problem)
     whole, _, usage = _fits(task, classification, None, max_rows)
-    return usage.outcome(_scores(task, whole, whole.solve(0.0, classification / whole.weight, 0.0)))
+    return usage.outcome(_scores(task, whole, whole.solve(0.0, classification / whole.weight, _TOLERANCE)))
 
 
 def _penalised_method(fixed_ratio: float) -> Callable[..., Outcome]:
@@ -136,7 +137,7 @@ def _cross_validate(task: Task, folds: list[Fit], grid: list[tuple[float, float]
 
     def test(fit: Fit) -> float:
         l1, l2 = grid[len(losses)]
-        fit.solve(l1, l2, l1 * _PATH_TOLERANCE)
+        fit.solve(l1, l2, l1 * _PATH_TOLERANCE or _RIDGE_PATH_TOLERANCE)
         return fit.test_loss()
 
     with task.progress.bar("penalties", len(grid)) as advance, one_blas_thread():

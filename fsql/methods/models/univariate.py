@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fsql.learn.design import Design
 from fsql.learn.encoding import Encoder
 from fsql.learn.estimators import classifies, scoring_name
 from fsql.learn.folds import Fold
 from fsql.learn.forest import Binned, Growth
+from fsql.learn.logistic import fit_known_classes
 from fsql.learn.metrics import Metric, of_margins
-from fsql.learn.penalised import l2_logistic, margins
 from fsql.learn.sample import Holdout, Sample, row_limit
 from fsql.learn.tree_walks import leaves
 from fsql.learn.trees import BINS
@@ -48,16 +49,16 @@ def univariate_logistic(
     def predict(feature: int, fold: Fold) -> Floats:
         (train, test), one = fold, slice(feature, feature + 1)
         rows = replace(sample.rows, x=sample.rows.x[:, one], categorical=sample.rows.categorical[one])
-        matrix = Encoder.fit(rows, train, standardise=True).transform(rows.x)
-        x, y = np.take(matrix.T, train, axis=1), sample.y[train]
+        encoder, y = Encoder.fit(rows, train, standardise=True), sample.y[train]
         if not sample.classification:
-            shares = sample.shares(train)
+            x, shares = encoder.transform(rows.x, train).T, sample.shares(train)
             slopes = np.linalg.lstsq(x * shares @ x.T, x @ (shares * (y - shares @ y)), rcond=1e-12)[0]
-            return np.asarray(matrix[test] @ slopes + shares @ y)[None]
+            return np.asarray(encoder.transform(rows.x, test) @ slopes + shares @ y)[None]
+        design, test_x = (Design.of(encoder, rows.x, at) for at in fold)
         known = np.flatnonzero(np.bincount(y))
         outputs = np.full((sample.classes, len(test)), _IMPOSSIBLE)
         outputs[known[0]] = 0.0
-        odds = margins(l2_logistic(x.T, y, sample.weights(train), 1.0), matrix[test])
+        odds = test_x.margins(fit_known_classes(design, y, sample.weights(train), 1.0, tolerance=1e-6))
         outputs[known[-len(odds) :]] = odds
         return outputs
 

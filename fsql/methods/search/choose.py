@@ -81,7 +81,7 @@ class CrossValidation:
         own = cache(lambda: EstimatorObjective(data, sample.usage, self.jobs, self.timed))
         if form and not quick and isinstance(data.trial.scoring, str):
             metric = metrics.of_margins(data.trial.scoring, data.trial.classes, form.logistic)
-            quick = metric and MarginObjective(data, sample.usage, form, metric, own)
+            quick = metric and MarginObjective(data, sample.usage, form, metric)
         if quick is None:
             return own()
         if self.timed and quick.usage.rows > _CONFIRMED_ROWS:

@@ -1,9 +1,8 @@
 """Cross-validating a linear model on rows in memory, without calling the estimator."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from fsql.learn.design import Design
 from fsql.learn.grams import Usage
 from fsql.learn.linear_form import LinearForm
 from fsql.learn.logistic import fit_logistic
@@ -11,14 +10,13 @@ from fsql.learn.metrics import Metric, of_predictions
 from fsql.learn.moments import Moments
 from fsql.learn.trials import Folded, Sample
 from fsql.methods.search.from_rows import RowsObjective
-from fsql.methods.search.objective import Objective, column_masks, mean_scores
+from fsql.methods.search.objective import column_masks, mean_scores
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.jit import jit
 from fsql_udfs.threads import cores, parallel_map
 
 _CELLS_AT_ONCE = 4_000_000
 _TOLERANCE = 3e-6  # in log odds
-_MOST_NEWTON = 400  # coefficients; past this, the estimator's `own` solver is the quicker
 _WORTH_THREADS = 200_000  # rows times subsets times coefficients
 _WORK_AT_ONCE = 10**9  # Ctrl-C waits for a piece of work, so a piece has about this many products
 
@@ -26,11 +24,8 @@ _WORK_AT_ONCE = 10**9  # Ctrl-C waits for a piece of work, so a piece has about 
 class MarginObjective(RowsObjective):
     """Least squares is solved for a whole batch at once. A logistic fit starts from the last batch's best."""
 
-    def __init__(
-        self, data: Folded, usage: Usage, form: LinearForm, metric: Metric, own: Callable[[], Objective]
-    ) -> None:
+    def __init__(self, data: Folded, usage: Usage, form: LinearForm, metric: Metric) -> None:
         super().__init__(data, usage, form.standardise, centre=True)
-        self._own = own
         self._form, self._metric, self._classes = form, metric, data.trial.classes
         self.path = "newton" if form.logistic else "least_squares"
         self.rounds = self._classes is None or of_predictions(self.name, self._classes) is None
@@ -43,8 +38,6 @@ class MarginObjective(RowsObjective):
     def __call__(self, subsets: Ints) -> Floats:
         columns, masks = column_masks(subsets, self.source)
         size = int(masks.sum(axis=1).max()) * _outputs(self._classes or 1)
-        if self._form.logistic and size > _MOST_NEWTON:
-            return self._own()(subsets)
         threads = len(self.data.y) * len(subsets) * size >= _WORTH_THREADS
         short = len(self.data.y) * len(subsets) * size**2 // _WORK_AT_ONCE
         pieces = min(len(subsets), max(cores(), short)) if threads and self._form.logistic else 1
@@ -76,9 +69,10 @@ class MarginObjective(RowsObjective):
             start = self._starts[fold][:, np.append(columns, -1)]
             fits = np.zeros((len(masks), *start.shape))
             weights = np.ones(len(y)) if weights is None else weights
+            design = Design.of_matrix(x)
             for fit, mask, held in zip(fits, masks, np.column_stack([masks, masks.any(axis=1)]), strict=True):
                 fit[:, held] = fit_logistic(
-                    x, y, weights, self._form.l2, places[mask], start[:, held], _TOLERANCE
+                    design, y, weights, self._form.l2, places[mask], start[:, held], _TOLERANCE
                 )
         else:
             fits = self._least_squares((x.T[places].T, y, weights), len(present), masks)

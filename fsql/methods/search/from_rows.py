@@ -45,7 +45,7 @@ class RowsObjective(Objective):
             encoder = Encoder.fit(rows, train, standardise)
             if centre and not standardise:
                 means = np.where(np.isinf(encoder.level), encoder.mean[encoder.source], 0)
-                return replace(encoder, centre=means, scale=np.ones(len(means)))
+                return replace(encoder, centre=means)
             return encoder
 
         with one_blas_thread():
@@ -53,21 +53,16 @@ class RowsObjective(Objective):
         self.source = self._encoders[0].source
         self._kept: list[tuple[Sample, Sample]] = []
         if len(data.folds) * len(rows.x) * len(self.source) <= _CELLS_KEPT:
-            self._kept = parallel_map(
-                lambda at: self._encode(at, self._encoders[at], rows.x), range(len(data.folds))
-            )
+            self._kept = parallel_map(lambda at: self._encode(at, self._encoders[at]), range(len(data.folds)))
 
     def matrices(self, fold: int, columns: Ints) -> tuple[Sample, Sample, Ints]:
         """A fold's training and test rows, and where their matrices hold `columns`."""
         if self._kept:
             return *self._kept[fold], columns
-        whole = self._encoders[fold]
-        features, source = np.unique(self.source[columns], return_inverse=True)
-        scaling = [None if part is None else part[columns] for part in (whole.centre, whole.scale)]
-        encoder = Encoder(source, whole.level[columns], whole.mean[features], *scaling)
-        return *self._encode(fold, encoder, self.data.rows.x.T[features].T), np.arange(len(columns))
+        return *self._encode(fold, self._encoders[fold].only(columns)), np.arange(len(columns))
 
-    def _encode(self, fold: int, encoder: Encoder, x: Floats) -> tuple[Sample, Sample]:
+    def _encode(self, fold: int, encoder: Encoder) -> tuple[Sample, Sample]:
+        x = self.data.rows.x
         train, test = (self.data.sample(encoder.transform(x, at), at) for at in self.data.folds[fold])
         return train, test
 
