@@ -56,6 +56,9 @@ def test_a_design_with_codes_computes_as_its_full_matrix(seed):
         design.sweep(beta, lambda margins, rows: np.sin(margins, out=margins)), np.sin(beta @ full.T) @ full
     )
     close(design.products(weights[0], some), full[:, some].T * weights[0] @ full[:, some])
+    for one in (design, design.only(design.places[:2])):
+        whole = np.column_stack([one.matrix(), np.ones(70)])
+        close(one.all_products(weights), np.einsum("cr,ri,rj->cij", weights, whole, whole))
     close(design.squares(weights), weights @ full**2)
 
 

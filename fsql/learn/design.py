@@ -11,7 +11,7 @@ from fsql_udfs.arrays import Array, Bools, Floats, Ints
 from fsql_udfs.jit import jit
 
 _CELLS_AT_ONCE = 1 << 16  # of margins and columns, which then stay in the processor's cache
-_FEWEST_ROWS_AT_ONCE = 2048
+_FEWEST_ROWS_AT_ONCE = 256
 _FEWEST_CODED = 3  # levels; fewer are quicker as plain columns
 
 Respond = Callable[[Floats, slice], None]  # overwrites some rows' margins with their residuals
@@ -98,7 +98,7 @@ class Design:
         table = self._table(coefficients)
         plain, sums = table[:, self.places], np.zeros(table.shape)
         products = np.zeros(plain.shape)
-        step = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // (len(table) + len(self.places)))
+        step = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // (len(table) + min(len(self.places), 32)))
         for start in range(0, self.rows, step):
             rows = slice(start, min(start + step, self.rows))
             residuals = self._margins(plain, table, rows)
@@ -132,6 +132,20 @@ class Design:
                     wanted[:-1], None
                 ]
         return found[: len(columns), : len(columns)]
+
+    def all_products(self, weights: Floats) -> Floats:
+        """`products` of all columns, for each row of weights."""
+        size = self.width + 1
+        if len(self.codes) or size > len(weights):
+            return np.array([self.products(some, np.arange(size)) for some in weights])
+        found, (left, right) = np.zeros((len(weights), size, size)), np.tril_indices(size)
+        step = max(_FEWEST_ROWS_AT_ONCE, 4 * _CELLS_AT_ONCE // len(left))
+        for start in range(0, self.rows, step):  # each pair of columns is multiplied once
+            some = self.numbers[:, start : start + step]
+            some = np.vstack([some, np.ones(some.shape[1])])
+            found[:, left, right] += weights[:, start : start + step] @ (some[left] * some[right]).T
+        found[:, right, left] = found[:, left, right]
+        return found
 
     def squares(self, weights: Floats) -> Floats:
         """The diagonal of `products` for all columns, for each row of weights."""

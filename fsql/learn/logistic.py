@@ -15,6 +15,7 @@ from fsql.learn.design import Design
 from fsql.learn.softmax import FAST, to_chances
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.jit import jit
+from fsql_udfs.threads import one_blas_thread
 
 _BLOCK = 256  # rows worked on at a time, which stay in the fastest cache
 _SMALL_STEP = 1e-3  # after a mean squared change of the margins under this, the Hessian is kept
@@ -22,6 +23,7 @@ _SLOW = 1e-2  # unless the next squared step is more than this share of the last
 _WARM_PASSES = 20
 _MOST_PASSES = 200
 _FEW_COEFFICIENTS = 48
+_WORTH_BLAS_THREADS = 200  # columns
 _LITTLE_WORK = 10_000_000  # rows times coefficients squared
 
 
@@ -45,7 +47,8 @@ def fit_logistic(
     y = np.ascontiguousarray(y, np.int64)
     weights = np.ones(len(y)) if weights is None else np.ascontiguousarray(weights, np.float64)
     if beta.size > _FEW_COEFFICIENTS and len(y) * beta.size**2 > _LITTLE_WORK:
-        quasi_newton.improve(design.only(columns), y, weights, penalty, beta, tolerance)
+        with one_blas_thread(len(columns) < _WORTH_BLAS_THREADS):
+            quasi_newton.improve(design.only(columns), y, weights, penalty, beta, tolerance)
         return beta
     if len(design.codes):
         design, columns = Design.of_matrix(design.only(columns).matrix()), np.arange(len(columns))

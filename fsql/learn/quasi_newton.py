@@ -69,7 +69,7 @@ def _first_guess(design: Design, bends: Floats, pull: Floats) -> Callable[[Float
     if size > min(_WIDEST_BLOCK, design.rows) or len(bends) * size**2 > _BLOCK_CELLS:
         diagonal = design.squares(bends) + pull + np.finfo(float).eps
         return lambda gradient: _centred(gradient / diagonal)
-    blocks = np.array([design.products(bend, np.arange(size)) for bend in bends])
+    blocks = design.all_products(bends)
     diagonal = np.einsum("cii->ci", blocks)
     diagonal += pull + 1e-11 * diagonal + np.finfo(float).eps * bends.sum()
     units = 1 / np.sqrt(diagonal)

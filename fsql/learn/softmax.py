@@ -94,7 +94,7 @@ def to_chances(margins: Floats, rows: int, top: Floats, total: Floats) -> None:
 def _exp(x: float) -> float:
     """exp(x) for x <= 0, to 1e-14 absolute. Unlike the library's, it compiles to vector instructions."""
     t = (x if x > -50.0 else -50.0) / 64
-    tail = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t / 362880)))
+    tail = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t * (1 / 362880))))
     t = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * tail))))
     for _ in range(6):
         t *= t
