@@ -13,6 +13,7 @@ from fsql.methods.base import FeatureScore, Outcome
 from fsql.run import Origin, Run, plain
 from fsql.sheet import Sheet
 from fsql_udfs.errors import FsqlError
+from fsql_udfs.segments import key_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -169,7 +170,7 @@ class Segments(_Shown, Mapping[Any, Result]):
     def to_arrow(self) -> pa.Table:
         """The rows of all segments, behind the `by` columns."""
         table, owners = self._sheet.table(), self._sheet.owners()
-        for position, (name, values) in enumerate(zip(self._by, self._sheet.key_columns(), strict=False)):
+        for position, (name, values) in enumerate(zip(self._by, key_columns(self._sheet.keys), strict=False)):
             title = f"by_{name}" if name in table.column_names else name
             unsigned = any(type(value) is int and value >= 2**63 for value in values)
             column = pa.array(values, pa.uint64() if unsigned else None)

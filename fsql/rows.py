@@ -12,9 +12,11 @@ from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql_udfs.arrays import Bools, Floats
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import as_numbers, kind_of
+from fsql_udfs.threads import parallel_map
 
 _MOST_CLASSES = 1_000  # a label with more values is sampled without regard to them
 _RARE_CLASS_ROWS = 100
+_WORTH_THREADS = 10_000  # rows of text
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,15 @@ def load_rows(task: Task, max_rows: int, also: Sequence[str] = ()) -> Rows:
             )
         arrow, weights = arrow.filter(weights > 0), weights[weights > 0]
     x = np.empty((arrow.num_rows, len(task.features)), order="F")
-    for position, feature in enumerate(task.features):
-        x[:, position] = encode(arrow[feature])
-    categorical = np.array([not task.table.columns[feature].ordered for feature in task.features])
+    categorical = np.array([not task.table.columns[feature].ordered for feature in task.features], bool)
+
+    def fill(position: int) -> None:
+        x[:, position] = encode(arrow[task.features[position]])
+
+    slow = categorical & (len(x) > _WORTH_THREADS)
+    parallel_map(fill, np.flatnonzero(slow).tolist())
+    for position in np.flatnonzero(~slow).tolist():
+        fill(position)
     y = None if task.target is None else _encode_label(arrow[task.target])
     return Rows(task.features, x, categorical, y, weights, arrow, skipped, available if sampling else None)
 

@@ -78,10 +78,6 @@ class Sheet:
             listed[at] = listed[at] if one.selected is None else list(one.selected)
         return listed
 
-    def key_columns(self) -> list[Sequence[Any]]:
-        """The values of each column of `by`, one for each segment."""
-        return list(zip(*self.keys, strict=True))
-
     def filled(self) -> Bools:
         """Which cells are not padding."""
         return np.asarray(np.not_equal(self.cells["feature"], np.array(None)))

@@ -115,8 +115,8 @@ def test_many_threads_cursors_and_connections(connections):
     [
         "NULL",
         "''",
-        "repeat('\\xFF'::BLOB, 48)",
-        "repeat('\\x00'::BLOB, 16) || '\\x01'::BLOB || repeat('\\x00'::BLOB, 31)",
+        "repeat('\\xFF'::BLOB, 56)",
+        "repeat('\\x00'::BLOB, 16) || '\\x01'::BLOB || repeat('\\x00'::BLOB, 39)",
     ],
 )
 @pytest.mark.parametrize("row", ["t", "id", "NULL"])

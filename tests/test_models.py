@@ -364,6 +364,24 @@ def test_permutation_of_any_estimator_agrees_with_scikit_learn():
     )
 
 
+@pytest.mark.parametrize("method", ["permutation", "model"])
+@pytest.mark.parametrize("target", ["label", "plan", "monthly_fee"])
+def test_a_named_linear_model_gives_the_importances_of_scikit_learns(method, target):
+    last = (
+        linear_model.Ridge()
+        if target == "monthly_fee"
+        else linear_model.LogisticRegression(tol=1e-10, max_iter=10**4)
+    )
+    options = (
+        {"weight": "tenure"} if method == "model" else {"scoring": "r2" if target == "monthly_fee" else "auc"}
+    )
+    own = make_pipeline(StandardScaler(), last)
+    found, wanted = (
+        client.rank(churn(400), target, method, estimator=one, **options).scores for one in (None, own)
+    )
+    assert found == pytest.approx(wanted, abs=1e-4)
+
+
 def test_boruta_keeps_interacting_and_redundant_columns_and_no_noise():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(800, 10))

@@ -11,14 +11,13 @@ from fsql.client import Client
 from fsql.engines.memory import MemoryTable
 from fsql.in_query.spool import Spool
 from fsql.methods import registry
-from fsql.methods.filters.run import check_options, score_scan
+from fsql.methods.filters.run import check_options, scan_for, score_scan
 from fsql.progress import Progress
 from fsql.request import Request
 from fsql.result import Result, Segments
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
-from fsql_udfs.scan import Scan
 
 
 class Run:
@@ -63,8 +62,7 @@ class Streamed(Run):
             raise FsqlError(
                 f"Every column of {self.source} is nested, so none can be scored. Unnest them first."
             )
-        label = task.target if self._score.labelled else None
-        self._scan = Scan(task.features, label, task.weight, self._score.family, request.by)
+        self._scan = scan_for(task, request.by, self._score)
         self._idle = deque([self._scan])  # one scan for each thread that has fed at the same time as another
 
     def feed(self, rows: pa.StructArray) -> None:

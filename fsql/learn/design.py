@@ -12,6 +12,7 @@ from fsql_udfs.jit import jit
 
 _CELLS_AT_ONCE = 1 << 16  # of margins and columns, which then stay in the processor's cache
 _FEWEST_ROWS_AT_ONCE = 256
+_STRIP = 1024
 _FEWEST_CODED = 3  # levels; fewer are quicker as plain columns
 
 Respond = Callable[[Floats, slice], None]  # overwrites some rows' margins with their residuals
@@ -219,13 +220,21 @@ def _pair_sums(
     """The weight of each two slots of different features, below the diagonal; and `part` by slots."""
     size = slots[-1] + 1
     pairs, mixed = np.zeros((size, size)), np.zeros((len(part), size))
-    own = np.empty(len(features), np.uint32)
-    for row in range(len(roots)):
-        root = roots[row]
+    own, weights, flat = np.empty((len(features), _STRIP), np.uint32), np.empty(_STRIP), pairs.reshape(-1)
+    for start in range(0, len(roots), _STRIP):
+        rows, root = min(_STRIP, len(roots) - start), roots[start:]
+        for row in range(rows):
+            weights[row] = root[row] * root[row]
         for place in range(len(features)):
-            slot = own[place] = slots[np.uint32(codes[features[place], row])]
+            mine, some = own[place], codes[features[place], start:]
+            for row in range(rows):
+                mine[row] = slots[np.uint32(some[row])]
             for other in range(place):
-                pairs[np.uint32(slot), own[other]] += root * root
+                theirs = own[other]
+                for row in range(rows):
+                    flat[mine[row] * np.uint64(size) + theirs[row]] += weights[row]
             for column in range(len(part)):
-                mixed[column, np.uint32(slot)] += root * part[column, row]
+                sums, values = mixed[column], part[column, start:]
+                for row in range(rows):
+                    sums[mine[row]] += root[row] * values[row]
     return pairs, mixed

@@ -152,15 +152,15 @@ def _encode(
 @jit()
 def _measure(columns: Floats, at: Ints, weights: Floats, source: Ints, levels: Floats) -> Floats:
     """The mean and standard deviation of some matrix columns."""
-    found, values, marks = np.zeros((2, len(source))), np.empty(len(at)), np.empty(len(at))
+    found, values = np.zeros((2, len(source))), np.empty(len(at))
     shares = weights / weights.sum()
     for place in range(len(source)):
         if place == 0 or source[place] != source[place - 1]:
             _take(columns[source[place]], at, values)
         level = levels[place]
-        for row in range(0 if level == _NUMBER else len(at)):
-            marks[row] = _marked(values[row], level)
-        found[0, place], found[1, place] = _mean_and_spread(values if level == _NUMBER else marks, shares)
+        found[0, place], found[1, place] = (
+            _mean_and_spread(values, shares) if level == _NUMBER else _share_and_spread(values, level, shares)
+        )
     return found
 
 
@@ -168,6 +168,16 @@ def _measure(columns: Floats, at: Ints, weights: Floats, source: Ints, levels: F
 def _take(column: Floats, at: Ints, out: Floats) -> None:
     for row in range(len(at)):
         out[row] = column[np.uint64(at[row])]
+
+
+@jit(fastmath={"reassoc"})
+def _share_and_spread(values: Floats, level: float, shares: Floats) -> tuple[float, float]:
+    inside = outside = 0.0
+    for row in range(len(values)):
+        mark = _marked(values[row], level)
+        inside += shares[row] * mark
+        outside += shares[row] * (1 - mark)
+    return inside / (inside + outside), np.sqrt(inside * outside)
 
 
 @jit(fastmath={"reassoc"})

@@ -46,13 +46,16 @@ def fit_logistic(
     beta = np.zeros((1 if classes == 2 else classes, len(columns) + 1)) if start is None else start.copy()
     y = np.ascontiguousarray(y, np.int64)
     weights = np.ones(len(y)) if weights is None else np.ascontiguousarray(weights, np.float64)
-    if beta.size > _FEW_COEFFICIENTS and len(y) * beta.size**2 > _LITTLE_WORK:
+    coded = bool(len(design.codes)) and design.owners[columns].max(initial=-1) >= 0
+    if (coded or beta.size > _FEW_COEFFICIENTS) and len(y) * beta.size**2 > _LITTLE_WORK:
         with one_blas_thread(len(columns) < _WORTH_BLAS_THREADS):
             quasi_newton.improve(design.only(columns), y, weights, penalty, beta, tolerance)
         return beta
-    if len(design.codes):
+    if coded:
         design, columns = Design.of_matrix(design.only(columns).matrix()), np.arange(len(columns))
-    _newton(design.numbers, columns, y, weights, float(penalty), beta, tolerance)
+    _newton(
+        design.numbers, np.searchsorted(design.places, columns), y, weights, float(penalty), beta, tolerance
+    )
     return beta
 
 

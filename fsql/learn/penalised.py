@@ -157,12 +157,15 @@ class RowFit:
             return sum(
                 loss.slope(some)[0] for loss, some in zip(self._test_losses, self._latest, strict=True)
             )
+        return self._test_log_loss.slope(self._latest)[0]
+
+    @cached_property
+    def _test_log_loss(self) -> LogLoss:
+        """Over the test rows whose class the training rows hold, if those hold two."""
         known = np.unique(self._y)
-        seen = np.isin(self._test_y, known)
-        if len(known) < 2 or not seen.any():
-            return 0.0
+        seen = np.isin(self._test_y, known) & (len(known) > 1)
         shares, codes = self._test_shares * seen, np.searchsorted(known, self._test_y) * seen
-        return LogLoss(self._test_x, codes.astype(np.int16), shares / shares.sum()).slope(self._latest)[0]
+        return LogLoss(self._test_x, codes.astype(np.int16), shares / (shares.sum() or 1))
 
     def covariance(self, columns: Ints) -> Floats:
         return self._x.products(self._shares, columns)

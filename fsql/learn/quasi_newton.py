@@ -17,6 +17,7 @@ _MOST_HALVINGS = 40
 _REMEMBERED = 30
 _WIDEST_BLOCK = 1_000
 _BLOCK_CELLS = 20_000_000
+_NOISE = 1e-12  # of the loss
 _LEAST_TOLERANCE = 1e-7  # the loss cannot show a smaller step to be a gain
 
 
@@ -43,7 +44,7 @@ def improve(design: Design, y: Ints, weights: Floats, penalty: float, beta: Floa
         renew = turn >= renewal and moved > 1e-3 * value
         for _ in range(_MOST_HALVINGS):
             after, gradient_after = slope(beta + step, renew)
-            if after <= value - 1e-4 * fall + 1e-14 * value:
+            if after <= value - 1e-4 * fall + _NOISE * value:
                 break
             share = min(0.5, max(0.1, fall / (2 * (after - value + fall))))  # the least of a parabola
             step, fall = step * share, fall * share

@@ -1,5 +1,6 @@
 """Rows, labels, folds and a score: what it takes to cross-validate an estimator."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,7 @@ from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.errors import FsqlError
 
-Sample = tuple[Floats, Array, Floats | None]  # matrix, labels, weights
+Side = tuple[Floats, Array, Floats | None]  # of a fold: its matrix, labels and weights
 
 
 @dataclass(frozen=True)
@@ -31,23 +32,40 @@ class Trial:
         """The name of the score."""
         return str(getattr(self.scoring, "__name__", self.scoring))
 
-    def __call__(self, train: Sample, test: Sample) -> float:
+    def __call__(self, train: Side, test: Side) -> float:
         """The score of a fresh fit."""
         return self.score(self._prepared.fit(*train), test)
 
-    def score(self, fitted: Any, test: Sample) -> float:
+    def score(self, fitted: Any, test: Side) -> float:
         """The score of a fitted estimator."""
-        metric = metrics.of_predictions(self.scoring, self.classes) if isinstance(self.scoring, str) else None
-        if metric is None:
+        if (quick := self._quick) is None:
             return choose_scorer(self.scoring, self.classes is not None, self.classes or 2)(fitted, *test)
         try:
-            return float(metric(np.reshape(fitted.predict(test[0]), (1, -1)), *test[1:])[0])
+            return float(quick(fitted, test)[0])
         except (AttributeError, ValueError) as error:
             raise FsqlError(f"The estimator {type(fitted).__name__} could not predict: {error}") from error
+
+    @property
+    def _quick(self) -> Callable[[Any, Side], Floats] | None:
+        """The score without scikit-learn's checks, which cost more than a small fit."""
+        name = self.scoring if isinstance(self.scoring, str) else ""
+        if metric := metrics.of_predictions(name, self.classes):
+            return lambda fitted, test: metric(np.reshape(fitted.predict(test[0]), (1, -1)), *test[1:])
+        if self.classes == 2 and (ranked := metrics.of_margins(name, 2, False)):
+            return lambda fitted, test: ranked(np.reshape(_leaning(fitted, test[0]), (1, 1, -1)), *test[1:])
+        return None
 
     @cached_property
     def _prepared(self) -> Model:
         return _Prepared(self.model.build(), self.model.classification)
+
+
+def _leaning(fitted: Any, x: Floats) -> Floats:
+    """Something that grows with the chance of the second of two classes."""
+    found = (
+        fitted.decision_function(x) if hasattr(fitted, "decision_function") else fitted.predict_proba(x)[:, 1]
+    )
+    return np.asarray(found, np.float64)
 
 
 class _Prepared(Model):
@@ -86,7 +104,7 @@ class Folded:
             scoring = scoring_name(scoring, model.classification)
         return cls(rows, y, folds, Trial(model, scoring, classes))
 
-    def sample(self, matrix: Floats, at: Ints) -> Sample:
+    def sample(self, matrix: Floats, at: Ints) -> Side:
         """The matrix of the rows at `at`, with their labels and weights."""
         return matrix, self.y[at], None if self.rows.weights is None else self.rows.weights[at]
 

@@ -57,14 +57,10 @@ class Scan:
         weight: str | None = None,
         family: Family = Family.COUNTS,
         by: Sequence[str] = (),
+        numbers_only: bool = False,
     ) -> None:
-        self.features, self.target, self.weight, self.family, self.by = (
-            tuple(features),
-            target,
-            weight,
-            family,
-            tuple(by),
-        )
+        self.features, self.target, self.weight = tuple(features), target, weight
+        self.family, self.by, self.numbers_only = family, tuple(by), numbers_only
         self._segments: dict[Key, int] = {}  # the address of each one's first summary
         self._blocks: list[Array] = []
         self._numbering, self._firsts = (
@@ -86,7 +82,7 @@ class Scan:
 
     def empty(self) -> Self:
         """A new scan with the same settings."""
-        return type(self)(self.features, self.target, self.weight, self.family, self.by)
+        return type(self)(*self._settings())
 
     def add_segments(self, keys: Sequence[Key]) -> Ints:
         """The address of each segment's first summary, adding those that are new."""
@@ -119,7 +115,8 @@ class Scan:
 
     def sort_segments(self) -> None:
         """Put the segments in ascending order, with NULL last."""
-        self._segments = dict(map(list(self._segments.items()).__getitem__, ascending(self.segments)))
+        order, keys, firsts = ascending(self.segments), self.segments, list(self._segments.values())
+        self._segments = dict(zip(map(keys.__getitem__, order), map(firsts.__getitem__, order), strict=True))
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""
@@ -136,7 +133,7 @@ class Scan:
             fields |= (
                 {"state": self._segments[()]} if addresses is None else {"states": addresses.ctypes.data}
             )
-            states.feed(self.family, rows.num_rows, **fields)
+            states.feed(self.family, rows.num_rows, numbers_only=self.numbers_only, **fields)
 
     def merge(self, other: Self) -> None:
         """Add the rows that another scan has seen."""
@@ -191,14 +188,16 @@ class Scan:
         states.merge(self.family, target, states.addresses_of(source))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = self.features, self.target, self.weight, self.family, self.by
-        return type(self), settings, (self.segments, list(self.snapshots()))
+        return type(self), self._settings(), (self.segments, list(self.snapshots()))
 
     def __setstate__(self, state: tuple[list[Key], list[Snapshot]]) -> None:
         segments, snapshots = state
         self.add_segments(segments)
         for place, snapshot in enumerate(snapshots):
             self.absorb(place % len(self.features), snapshot, segments[place // len(self.features)])
+
+    def _settings(self) -> tuple[Any, ...]:
+        return self.features, self.target, self.weight, self.family, self.by, self.numbers_only
 
     def _addresses(self, rows: pa.RecordBatch) -> Ints:
         """For each row, the address of its segment's first summary."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,15 @@ def segment_keys(values: pa.Table | pa.RecordBatch) -> list[Key]:
     return list(zip(*columns, strict=True))
 
 
+def key_columns(keys: Sequence[Key]) -> list[list[Any]]:
+    """The values of each column of `by`."""
+    return [list(map(itemgetter(place), keys)) for place in range(len(keys[0]) if keys else 0)]
+
+
 def ascending(keys: Sequence[Key]) -> list[int]:
     """The order that sorts segments, with NULL last."""
     order = list(range(len(keys)))
-    for values in reversed(list(zip(*keys, strict=True))):
+    for values in reversed(key_columns(keys)):
         known = sorted((at for at in order if values[at] is not None), key=values.__getitem__)
         order = known + [at for at in order if values[at] is None]
     return order

@@ -63,7 +63,9 @@ def _evaluate(aggregate: Aggregate, lists: pa.Array) -> list["Floats"]:
             fields = {field.name: columns.address(place) for place, field in enumerate(rows.type)}
             owners = addresses[np.searchsorted(ends, np.arange(start, start + 1 if alone else stop), "right")]
             fields |= {"state": owners[0]} if alone else {"states": owners.ctypes.data}
-            states.feed(family, stop - start, feature_count=1, **fields)
+            states.feed(
+                family, stop - start, feature_count=1, numbers_only=aggregate.score.numbers_only, **fields
+            )
             start = stop
         parts = [evaluate(aggregate, batch) for batch in states.export(family, addresses)]
     finally:

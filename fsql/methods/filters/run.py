@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fsql.methods.base import Outcome, Task
-from fsql.sheet import CELL, Sheet
+from fsql.methods.base import FeatureScore, Outcome, Task
+from fsql.sheet import Sheet, cells_of
 from fsql_udfs.arrays import Array
 from fsql_udfs.errors import FsqlError, choose
 from fsql_udfs.levels import BALANCED, check_bins
@@ -29,12 +29,17 @@ def score_table(task: Task, score: Score, **options: Any) -> Outcome:
 def score_segments(task: Task, by: Sequence[str], score: Score, **options: Any) -> Sheet:
     """One score of every feature in every segment."""
     check_options(options)
-    label = task.target if score.labelled else None
-    scans = (Scan(features, label, task.weight, score.family, by) for features in column_batches(task))
+    scans = (scan_for(replace(task, features=tuple(some)), by, score) for some in column_batches(task))
     first, *others = (score_scan(task.table.reduce(scan), score, **options) for scan in scans)
     if any(other.keys != first.keys for other in others):
         raise FsqlError(f"The segments of {task.table.name} changed while it was read. Store its rows first.")
     return replace(first, cells=np.hstack([one.cells for one in (first, *others)])) if others else first
+
+
+def scan_for(task: Task, by: Sequence[str], score: Score) -> Scan:
+    """An empty scan of what a score needs."""
+    label = task.target if score.labelled else None
+    return Scan(task.features, label, task.weight, score.family, by, score.numbers_only)
 
 
 def check_options(options: dict[str, Any]) -> None:
@@ -56,8 +61,7 @@ def score_scan(scan: Scan, score: Score, **options: Any) -> Sheet:
 
         tested = options["binning"] not in SUPERVISED
     scan.sort_segments()
-    cells = np.empty((len(scan.segments), len(scan.features)), CELL)
-    cells["feature"], cells["importance"] = scan.features, np.nan
+    cells = np.repeat(cells_of(list(map(FeatureScore, scan.features)))[None], len(scan.segments), axis=0)
     found = {name: np.empty(cells.size, np.int64) for name in ("rows", "skipped")}
     start = 0
     for batch in scan.map(lambda summaries: _fields(summaries, score, tested, options)):

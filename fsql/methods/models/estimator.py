@@ -1,20 +1,29 @@
 """Importances from any scikit-learn estimator: its own, or by permutation on held-out rows."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from fsql.learn.design import Design
 from fsql.learn.encoding import Encoder
-from fsql.learn.estimators import choose_model
-from fsql.learn.folds import Fold
+from fsql.learn.estimators import Model, choose_model
 from fsql.learn.forest import shuffler
+from fsql.learn.linear_form import linear_form
+from fsql.learn.logistic import fit_logistic
+from fsql.learn.metrics import Metric, of_margins
 from fsql.learn.sample import Holdout, Sample, row_limit
+from fsql.learn.trials import Side
 from fsql.methods.base import Outcome, Task
 from fsql.methods.models.forests import standard_error
 from fsql.options import whole
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.errors import FsqlError
-from fsql_udfs.threads import one_blas_thread, parallel_map
+from fsql_udfs.threads import cores, one_blas_thread, parallel_map
+
+_CELLS_AT_ONCE = 1_000_000
 
 
 def model(
@@ -24,8 +33,14 @@ def model(
     chosen = choose_model(task, estimator, problem)
     sample = Sample.load(task, chosen.classification, row_limit(task, max_rows))
     encoder = Encoder.fit(sample.rows, standardise=chosen.standardise)
-    fitted = chosen.fit(encoder.transform(sample.rows.x), sample.y, sample.weights())
-    return sample.usage.outcome(sample.scores(own_importances(fitted, encoder.source)))
+    every = np.arange(len(sample.y))
+    if (coefficients := _coefficients(chosen, encoder, sample, every)) is not None:
+        sizes = np.sqrt(np.bincount(encoder.source, np.square(coefficients[:, :-1]).sum(axis=0)))
+    else:
+        sizes = own_importances(
+            chosen.fit(encoder.transform(sample.rows.x), sample.y, sample.weights()), encoder.source
+        )
+    return sample.usage.outcome(sample.scores(sizes))
 
 
 def permutation(
@@ -45,32 +60,84 @@ def permutation(
     chosen = choose_model(task, estimator, problem)
     sample = Sample.load(task, chosen.classification, row_limit(task, max_rows), Holdout(cv, groups, time))
     folded = sample.folded(task, chosen, scoring)
-    score, folds = folded.trial.score, folded.folds
+    trial, form, rng = folded.trial, linear_form(chosen), np.random.default_rng(task.seed)
+    metric = (
+        form and of_margins(trial.name, trial.classes, form.logistic)
+        if isinstance(trial.scoring, str)
+        else None
+    )
 
-    def fit(fold: Fold) -> tuple[Encoder, Any]:
-        encoder = Encoder.fit(sample.rows, fold[0], chosen.standardise)
-        return encoder, chosen.fit(*folded.sample(encoder.transform(sample.rows.x, fold[0]), fold[0]))
+    def fit(train: Ints) -> tuple[Encoder, Floats | None, Any]:
+        encoder = Encoder.fit(sample.rows, train, chosen.standardise)
+        if metric and (coefficients := _coefficients(chosen, encoder, sample, train)) is not None:
+            return encoder, coefficients, None
+        return encoder, None, chosen.fit(*folded.sample(encoder.transform(sample.rows.x, train), train))
 
-    def falls(encoder: Encoder, fitted: Any, test: Ints) -> Floats:
-        x, y, weights = folded.sample(encoder.transform(sample.rows.x, test), test)
-        orders = [shuffler(weights)(np.arange(len(test)), rng) for _ in range(repeats)]
+    def falls(encoder: Encoder, coefficients: Floats | None, fitted: Any, test: Ints) -> Floats:
+        rows = folded.sample(encoder.transform(sample.rows.x, test), test)
+        orders = [shuffler(rows[2])(np.arange(len(test)), rng) for _ in range(repeats)]
+        starts = np.searchsorted(encoder.source, np.arange(len(task.features) + 1)).tolist()
+        spans = [slice(*span) for span in pairwise(starts)]
+        step = max(
+            1, min(-(-len(spans) // cores()), _CELLS_AT_ONCE // (repeats * len(test) * (trial.classes or 1)))
+        )
 
-        def shuffled(feature: int) -> float:
-            columns, changed, total = encoder.columns_of([feature]), x.copy(order="F"), 0.0
-            for order in orders:
-                changed[:, columns] = x[np.ix_(order, columns)]
-                total += intact - score(fitted, (changed, y, weights))
-            advance(1)
-            return total / repeats
+        def some(first: int) -> Floats:
+            own = spans[first : first + step]
+            advance(len(own))
+            if metric and coefficients is not None:
+                return _linear_falls(metric, coefficients, rows, orders, own)
+            return _falls(partial(trial.score, fitted), rows, orders, own)
 
-        intact = score(fitted, (x, y, weights))
-        return np.array(parallel_map(shuffled, range(len(task.features))))
+        return np.concatenate(parallel_map(some, range(0, len(spans), step)))
 
-    rng = np.random.default_rng(task.seed)
-    with task.progress.bar("columns", len(folds) * len(task.features)) as advance, one_blas_thread():
-        fits = zip(parallel_map(fit, folds), folds, strict=True)
+    with task.progress.bar("columns", len(folded.folds) * len(task.features)) as advance, one_blas_thread():
+        fits = zip(parallel_map(fit, [train for train, _ in folded.folds]), folded.folds, strict=True)
         by_fold = defined(np.array([falls(*fitted, test) for fitted, (_, test) in fits]))
     return sample.usage.outcome(sample.scores(by_fold.mean(axis=0), std_error=standard_error(by_fold)))
+
+
+def _falls(
+    score: Callable[[Side], float], rows: Side, orders: Sequence[Ints], spans: Sequence[slice]
+) -> Floats:
+    """For each span of columns, the mean fall in the score when its rows take each of the orders."""
+    x, changed, intact = rows[0], rows[0].copy(order="F"), score(rows)
+    falls = np.zeros(len(spans))
+    for place, span in enumerate(spans):
+        for order in orders:
+            changed[:, span] = x[order, span]
+            falls[place] += (intact - score((changed, *rows[1:]))) / len(orders)
+        changed[:, span] = x[:, span]
+    return falls
+
+
+def _linear_falls(
+    metric: Metric, coefficients: Floats, rows: Side, orders: Sequence[Ints], spans: Sequence[slice]
+) -> Floats:
+    """`_falls` for a linear model, in which only the span's own term moves."""
+    x = rows[0]
+    margins = np.empty((1 + len(spans) * len(orders), len(coefficients), len(x)))
+    margins[:] = coefficients[:, :-1] @ x.T + coefficients[:, -1:]
+    for place, span in enumerate(spans):
+        term = coefficients[:, span] @ x[:, span].T
+        for turn, order in enumerate(orders, 1 + place * len(orders)):
+            margins[turn] += term[:, order] - term
+    with np.errstate(all="ignore"):
+        scores = metric(margins, *rows[1:])
+    return np.asarray((scores[0] - scores[1:]).reshape(len(spans), -1).mean(axis=1))
+
+
+def _coefficients(chosen: Model, encoder: Encoder, sample: Sample, train: Ints) -> Floats | None:
+    """Outputs by columns, with the intercept last, of a linear model that was given by name."""
+    form, y, weights = linear_form(chosen), sample.y[train], sample.weights(train)
+    if form is None or not isinstance(chosen.given, str):
+        return None
+    if form.logistic and np.bincount(y, minlength=sample.classes).all():
+        return fit_logistic(Design.of(encoder, sample.rows.x, train), y, weights)
+    if chosen.classification:
+        return None
+    fitted = chosen.fit(encoder.transform(sample.rows.x, train), y, weights)
+    return np.append(fitted.coef_, fitted.intercept_)[None]
 
 
 def own_importances(fitted: Any, source: Ints) -> Floats:

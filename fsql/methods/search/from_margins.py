@@ -8,7 +8,7 @@ from fsql.learn.linear_form import LinearForm
 from fsql.learn.logistic import fit_logistic
 from fsql.learn.metrics import Metric, of_predictions
 from fsql.learn.moments import Moments
-from fsql.learn.trials import Folded, Sample
+from fsql.learn.trials import Folded, Side
 from fsql.methods.search.from_rows import RowsObjective
 from fsql.methods.search.objective import column_masks, mean_scores
 from fsql_udfs.arrays import Bools, Floats, Ints
@@ -58,7 +58,8 @@ class MarginObjective(RowsObjective):
 
     def _fit_and_score(self, fold: int, columns: Ints, masks: Bools) -> tuple[Floats, Floats]:
         """Scores, and coefficients as subsets by outputs by columns, with the intercept last."""
-        (x, y, weights), test, places = self.matrices(fold, columns)
+        _, y, weights = self.data.sample(np.empty(0), self.data.folds[fold][0])
+        test, places = self.matrix(fold, 1, columns)
         present = self._present[fold]
         if self._classes and len(present) < self._classes:
             y = np.searchsorted(present, y)
@@ -69,12 +70,13 @@ class MarginObjective(RowsObjective):
             start = self._starts[fold][:, np.append(columns, -1)]
             fits = np.zeros((len(masks), *start.shape))
             weights = np.ones(len(y)) if weights is None else weights
-            design = Design.of_matrix(x)
+            design, _ = self.encoded(Design.of, fold, 0, columns)
             for fit, mask, held in zip(fits, masks, np.column_stack([masks, masks.any(axis=1)]), strict=True):
                 fit[:, held] = fit_logistic(
                     design, y, weights, self._form.l2, places[mask], start[:, held], _TOLERANCE
                 )
         else:
+            (x, _, _), _ = self.matrix(fold, 0, columns)
             fits = self._least_squares((x.T[places].T, y, weights), len(present), masks)
         margins = np.empty((*fits.shape[:2], len(test[1])))
         _predict(np.ascontiguousarray(test[0].T), places, np.ascontiguousarray(fits), margins)
@@ -86,7 +88,7 @@ class MarginObjective(RowsObjective):
             scores = self._metric(margins, *test[1:])
         return np.where(np.isfinite(fits).all(axis=(1, 2)), scores, np.nan), fits
 
-    def _least_squares(self, train: Sample, classes: int, masks: Bools) -> Floats:
+    def _least_squares(self, train: Side, classes: int, masks: Bools) -> Floats:
         """Classes are regressed on as 1 and -1, like `RidgeClassifier`."""
         x, y, weights = train
         targets = y[None] if classes == 1 else 2.0 * (y == np.arange(classes)[-_outputs(classes) :, None]) - 1

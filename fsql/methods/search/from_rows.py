@@ -1,15 +1,18 @@
 """Cross-validating any estimator on rows in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
+from math import ceil
 from pickle import PicklingError
 from time import monotonic
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fsql.learn.encoding import Encoder, common_levels, varies
 from fsql.learn.grams import Usage
-from fsql.learn.trials import Folded, Sample, Trial
+from fsql.learn.trials import Folded, Side, Trial
 from fsql.methods.search.objective import (
     CONSTANT,
     NO_REPEATS,
@@ -18,11 +21,14 @@ from fsql.methods.search.objective import (
     mean_scores,
     score_unit,
 )
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.threads import one_blas_thread, parallel_map
+
+Form = TypeVar("Form")
 
 _CELLS_KEPT = 60_000_000  # past this, folds are encoded anew for each batch
 _SECONDS_ALONE = 1.5  # worker processes take a while to start, so a short search does without
+_SECONDS_A_TASK = 0.02  # long enough to pay for sending it
 _WORKERS_IDLE_SECONDS = 300  # how long joblib keeps them
 
 
@@ -51,20 +57,24 @@ class RowsObjective(Objective):
         with one_blas_thread():
             self._encoders = parallel_map(fit, [train for train, _ in data.folds])
         self.source = self._encoders[0].source
-        self._kept: list[tuple[Sample, Sample]] = []
-        if len(data.folds) * len(rows.x) * len(self.source) <= _CELLS_KEPT:
-            self._kept = parallel_map(lambda at: self._encode(at, self._encoders[at]), range(len(data.folds)))
+        self._keeps = len(data.folds) * len(rows.x) * len(self.source) <= _CELLS_KEPT
+        self._kept: dict[tuple[Any, ...], Any] = {}
 
-    def matrices(self, fold: int, columns: Ints) -> tuple[Sample, Sample, Ints]:
-        """A fold's training and test rows, and where their matrices hold `columns`."""
-        if self._kept:
-            return *self._kept[fold], columns
-        return *self._encode(fold, self._encoders[fold].only(columns)), np.arange(len(columns))
+    def encoded(
+        self, form: Callable[[Encoder, Floats, Ints], Form], fold: int, side: int, columns: Ints
+    ) -> tuple[Form, Ints]:
+        """A fold's training (0) or test (1) rows in some form, and where that holds `columns`."""
+        encoder, x, at = self._encoders[fold], self.data.rows.x, self.data.folds[fold][side]
+        if not self._keeps:
+            return form(encoder.only(columns), x, at), np.arange(len(columns))
+        if (form, fold, side) not in self._kept:
+            self._kept[form, fold, side] = form(encoder, x, at)
+        return self._kept[form, fold, side], columns
 
-    def _encode(self, fold: int, encoder: Encoder) -> tuple[Sample, Sample]:
-        x = self.data.rows.x
-        train, test = (self.data.sample(encoder.transform(x, at), at) for at in self.data.folds[fold])
-        return train, test
+    def matrix(self, fold: int, side: int, columns: Ints) -> tuple[Side, Ints]:
+        """`encoded` as a matrix, with its labels and weights."""
+        matrix, places = self.encoded(Encoder.transform, fold, side, columns)
+        return self.data.sample(matrix, self.data.folds[fold][side]), places
 
 
 class EstimatorObjective(RowsObjective):
@@ -81,20 +91,25 @@ class EstimatorObjective(RowsObjective):
         self.batch = jobs if budgeted else 32 * jobs
 
     def __call__(self, subsets: Ints) -> Floats:
-        fits = self._fits(subsets)
-        wanted = len(subsets) * len(self.data.folds)
+        columns, masks = column_masks(subsets, self.source)
+        trial, folds = self.data.trial, len(self.data.folds)
         scores: list[float] = []
-        while len(scores) < wanted and not self._worth_sharing(wanted - len(scores)):
+        for fit in self._work(columns, masks, 0, 1):
+            if self._worth_sharing(len(masks) * folds - len(scores)):
+                break
             started = monotonic()
-            scores.append(_run(self.data.trial, *next(fits), self._done > 0))
+            scores += _run(trial, *fit, self._done > 0)
             self._spent += (monotonic() - started) * (self._done > 0)  # the first fit also pays for imports
             self._done += 1
-        if len(scores) < wanted:
+        if left := len(masks) * folds - len(scores):
             from joblib import Parallel, delayed
 
+            step = min(-(-left // self._jobs), ceil(_SECONDS_A_TASK * self._done / self._spent))
+            tasks = (
+                delayed(_run)(trial, *fits, True) for fits in self._work(columns, masks, len(scores), step)
+            )
             try:
-                pool = Parallel(self._jobs, max_nbytes=None)
-                scores += pool(delayed(_run)(self.data.trial, *fit, True) for fit in fits)
+                scores += chain.from_iterable(Parallel(self._jobs, batch_size=1, max_nbytes=None)(tasks))
                 EstimatorObjective._workers_until = monotonic() + _WORKERS_IDLE_SECONDS
             except PicklingError:
                 self._jobs = 1
@@ -106,12 +121,18 @@ class EstimatorObjective(RowsObjective):
         long = self._jobs > 1 and (started or self._spent > _SECONDS_ALONE)
         return long and fits * self._spent / self._done > _SECONDS_ALONE / 25
 
-    def _fits(self, subsets: Ints) -> Iterator[tuple[Sample, Sample]]:
-        columns, masks = column_masks(subsets, self.source)
-        for fold in range(len(self.data.folds)):
-            train, test, places = self.matrices(fold, columns)
-            for mask in masks:
-                yield (train[0][:, places[mask]], *train[1:]), (test[0][:, places[mask]], *test[1:])
+    def _work(self, columns: Ints, masks: Bools, done: int, step: int) -> Iterator[tuple[Side, Side, Bools]]:
+        """The fits from number `done` on, fold by fold and `step` at a time, with just their columns."""
+        for fold in range(done // len(masks), len(self.data.folds)):
+            (train, places), (test, _) = (self.matrix(fold, side, columns) for side in (0, 1))
+            for first in range(max(0, done - fold * len(masks)), len(masks), step):
+                some = masks[first : first + step]
+                used = some.any(axis=0)
+                yield (
+                    (train[0][:, places[used]], *train[1:]),
+                    (test[0][:, places[used]], *test[1:]),
+                    some[:, used],
+                )
 
 
 class Confirmed(Objective):
@@ -146,9 +167,9 @@ class Confirmed(Objective):
         return folds
 
 
-def _run(trial: Trial, train: Sample, test: Sample, checked: bool) -> float:
-    """One fit. Matrices are finite, and parameters need checking only once."""
+def _run(trial: Trial, train: Side, test: Side, masks: Bools, checked: bool) -> list[float]:
+    """A fit for each mask of columns. Matrices are finite, and parameters need checking only once."""
     from sklearn import config_context
 
     with config_context(assume_finite=checked, skip_parameter_validation=checked):
-        return trial(train, test)
+        return [trial((train[0][:, mask], *train[1:]), (test[0][:, mask], *test[1:])) for mask in masks]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.kernels.memory import (
@@ -98,10 +99,10 @@ def blank(block: Record, out: Pointer, missing: Any) -> None:
         return
     whole = rows & -32 if start & 7 == 0 else 0
     for first in range(0, whole, 32):
-        word = uint32s(valid + ((start + first) >> 3))[0]
-        if word != 0xFFFFFFFF:
-            for i in range(32):
-                out[first + i] = out[first + i] if word & (1 << i) else missing
+        nulls = np.uint32(~uint32s(valid + ((start + first) >> 3))[0])
+        while nulls:  # a test of each bit would be a branch that nothing predicts
+            out[first + as_int(trailing_zeros(nulls))] = missing
+            nulls = np.uint32(nulls & (nulls - 1))
     for i in range(whole, rows):
         if not bit(valid, start + i):
             out[i] = missing

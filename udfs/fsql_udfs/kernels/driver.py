@@ -85,10 +85,10 @@ def _weigh(rows: Record, label: Record, scratch: Record, start: int, known: int)
 
 
 @inlined
-def _one_class(label: Record, size: int) -> None:
-    label.rows, label.levels, int64s(label.keys)[0] = size, 1, 0
+def _one_level(block: Record, size: int, key: int) -> None:
+    block.rows, block.levels, int64s(block.keys)[0] = size, 1, key
     for i in range(size):
-        uint8s(label.codes)[i] = 0
+        uint8s(block.codes)[i] = 0
 
 
 @inlined
@@ -183,7 +183,7 @@ def _feed(rows: Record, room: int, stride: int) -> int:
                 label.values = 0
         elif not paired:
             place_block(address, size)
-            _one_class(label, min(BLOCK_ROWS, rows.count - start))
+            _one_level(label, min(BLOCK_ROWS, rows.count - start), 0)
         problem = _weigh(rows, label, scratch, start, address + block_size(size))
         if problem:
             return problem
@@ -201,7 +201,9 @@ def _feed(rows: Record, room: int, stride: int) -> int:
             if problem:
                 return problem
             aim(scratch, feature, start, min(BLOCK_ROWS, rows.count - start))
-            if rows.family == _COUNTS:
+            if rows.numbers_only and column_at(feature).kind == lay.CATEGORY and rows.family == _COUNTS:
+                _one_level(scratch, scratch.rows, MISSING)
+            elif rows.family == _COUNTS:
                 read_keys(scratch)
             else:
                 read_numbers(scratch)

@@ -1,5 +1,6 @@
 """Pointers, records and the C heap, for kernels."""
 
+import mmap
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -15,6 +16,8 @@ Pointer = Any  # indexed like an array, without bounds
 Record = Any  # fields as attributes, changed in place
 
 WORD = 8
+_PAGE, _HUGE_PAGES = mmap.PAGESIZE, getattr(mmap, "MADV_HUGEPAGE", 0)  # Linux has them
+_WORTH_HUGE_PAGES = 8 << 20  # bytes; small pages make a large hash table slow to fill and to probe
 as_int = cast(Callable[[Any], int], np.int64)  # in a kernel, `int` would keep a narrow or unsigned type
 
 
@@ -136,6 +139,7 @@ def external(name: str, arguments: int, returns: Any = types.int64) -> Callable[
 
 _realloc = external("realloc", 2)
 _calloc = external("calloc", 2)
+_madvise = external("madvise", 3)
 free = external("free", 1, types.void)
 
 
@@ -145,6 +149,8 @@ def resized(address: int, size: int) -> int:
     moved: int = _realloc(address, max(size, 1))
     if moved == 0:
         raise MemoryError
+    if _HUGE_PAGES and size >= _WORTH_HUGE_PAGES:
+        _madvise(moved & -_PAGE, size + (moved & (_PAGE - 1)), _HUGE_PAGES)
     return moved
 
 

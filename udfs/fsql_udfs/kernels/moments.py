@@ -22,13 +22,14 @@ from fsql_udfs.kernels.memory import (
     inlined,
     inner,
     int64s,
+    prefetch,
     summing,
     uint8s,
 )
 from fsql_udfs.kernels.rounding import partition, totals
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.sorting import rank
-from fsql_udfs.kernels.state import STATE, cell_of, empty, is_full, state_at
+from fsql_udfs.kernels.state import AHEAD, STATE, cell_of, empty, is_full, state_at
 from fsql_udfs.kernels.work import OUT, WORK, append, state_of
 from fsql_udfs.layouts import (
     CLASS_WIDTH,
@@ -173,6 +174,15 @@ def _remainder(block: Record, row: int) -> float:
     return float(float64s(block.low)[row]) if block.wide else 0.0
 
 
+@inlined
+def _expect_group(work: Record, row: int, rows: int) -> None:
+    """With many groups, fetch the first rows of a later row's summary, and their slots, ahead of time."""
+    if not work.state and row < rows:
+        state = state_of(work, row)
+        for line in range(3):
+            prefetch(state.cells + 63 * line)
+
+
 @separate(WORK)
 def update_pairs(work: Record) -> None:
     """Add one block of a feature and a numeric label."""
@@ -186,6 +196,7 @@ def update_pairs(work: Record) -> None:
     plain = work.plain and not column_at(x_block.column).valid
     whole_block = work.state and not (x_block.wide or y_block.wide)
     for i in range(rows):
+        _expect_group(work, i + AHEAD, rows)
         if weights[i] > 0 and x[i] == x[i]:
             if whole_block:
                 sums = _plain_pair_sums(x, y, rows if plain else 0)
@@ -291,6 +302,7 @@ def update_classes(work: Record) -> None:
         return
     x = float64s(block.values)
     for i in range(block.rows):
+        _expect_group(work, i + AHEAD, block.rows)
         if weights[i] > 0 and x[i] == x[i]:
             state = state_of(work, i)
             _absorb_class(

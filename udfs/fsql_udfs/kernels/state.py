@@ -104,12 +104,17 @@ def reserve(state: Record, needed: int) -> None:
 @inlined
 def cell_of(state: Record, x: int, y: int, width: int) -> int:
     """The address of the row for two keys, which is added with zeros if it is new."""
-    if state.count == state.capacity:
-        reserve(state, state.count + 1)
+    if not state.capacity:
+        reserve(state, 1)
     capacity, cells = state.capacity, int64s(state.cells)
     slots, slot = int32s(state.cells + capacity * width * WORD), _first_slot(x, y, capacity)
     while True:
         row = as_int(slots[slot])
+        if row < 0 and state.count == capacity:
+            reserve(state, capacity + 1)
+            capacity, cells = state.capacity, int64s(state.cells)
+            slots, slot = int32s(state.cells + capacity * width * WORD), _first_slot(x, y, capacity)
+            continue
         if row < 0:
             row = slots[slot] = state.count
             state.count += 1

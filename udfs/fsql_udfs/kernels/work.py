@@ -9,6 +9,7 @@ from fsql_udfs.kernels.state import state_at
 # Some rows of some features, and the summaries that they go to.
 ROWS, rows_at = record(
     family=np.int64,
+    numbers_only=np.int64,  # whether a category may count as missing, which spares a table of its levels
     count=np.int64,
     features=np.int64,  # that many columns, one after the other
     feature_count=np.int64,

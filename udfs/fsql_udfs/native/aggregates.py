@@ -57,15 +57,17 @@ class Aggregates:
         size = len(TEST_FIELDS)
         names = (ctypes.c_char_p * size)(*(name.encode() for name in TEST_FIELDS))
         test = api.call("create_struct_type", (api.Handle * size)(*[number] * size), names, size)
-        added = self._add(connection, "fs_scan", number, {(callbacks.SCAN, 0, 0, 0, 0): [blob, anything]})
+        added = self._add(connection, "fs_scan", number, {(callbacks.SCAN, 0, 0, 0, 0, 0): [blob, anything]})
         numbers = api.call("create_list_type", number)
         added &= self._add(
-            connection, "fs_laplacian", numbers, {(callbacks.LAPLACIAN, Family.LISTS, 0, 0, 0): [numbers]}
+            connection, "fs_laplacian", numbers, {(callbacks.LAPLACIAN, Family.LISTS, 0, 0, 0, 0): [numbers]}
         )
         for place, aggregate in enumerate(AGGREGATES):
             forms = _LABELLED if aggregate.score.labelled else _UNLABELLED
             overloads = {
-                (place, int(aggregate.score.family), *form): [anything] * (max(form) + 1) for form in forms
+                (place, int(aggregate.score.family), aggregate.score.numbers_only, *form): [anything]
+                * (max(form) + 1)
+                for form in forms
             }
             added &= self._add(connection, aggregate.name, test if aggregate.test else number, overloads)
         for sql_type in (anything, number, numbers, blob, test):

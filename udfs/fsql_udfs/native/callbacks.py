@@ -24,7 +24,7 @@ from fsql_udfs.kernels.memory import (
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import STATE, STATE_BYTES, release
 from fsql_udfs.kernels.work import ROWS, rows_at
-from fsql_udfs.native.plans import COUNT, FAMILY, FEATURES, LABEL, RUN, WEIGHT
+from fsql_udfs.native.plans import COUNT, FAMILY, FEATURES, LABEL, NUMBERS_ONLY, RUN, WEIGHT
 from fsql_udfs.native.vectors import data_of, describe, linked, validity_of
 
 _size_of = linked("data_chunk_get_size", 1)
@@ -43,7 +43,13 @@ SHARED, _shared_at = record(
 )
 # One overload of an aggregate. Label, bins and weight are places among its arguments, or 0.
 CALL, _call_at = record(
-    shared=np.int64, number=np.int64, family=np.int64, label=np.int64, bins=np.int64, weight=np.int64
+    shared=np.int64,
+    number=np.int64,
+    family=np.int64,
+    numbers_only=np.int64,
+    label=np.int64,
+    bins=np.int64,
+    weight=np.int64,
 )
 SCAN = -1  # the `number` of `fs_scan`, which takes a plan and a whole row
 LAPLACIAN = -2
@@ -144,6 +150,7 @@ def _feed_scan(chunk: int, groups: int, request: int, scratch: int) -> int:
         count,
         0,
     )
+    rows.numbers_only = plan[NUMBERS_ONLY]
     rows.label, rows.weight = (
         room if plan[LABEL] >= 0 else 0,
         room + _COLUMN_BYTES if plan[WEIGHT] >= 0 else 0,
@@ -180,6 +187,7 @@ def _update(spec: Record, chunk: int, groups: int) -> int:
     if not rows.count:
         return lay.OK
     rows.state, rows.states = int64s(groups)[0] if _all_same(groups, rows.count) else 0, groups
+    rows.numbers_only = spec.numbers_only
     if spec.number == SCAN:
         return _feed_scan(chunk, groups, request, columns)
     if spec.number == LAPLACIAN:

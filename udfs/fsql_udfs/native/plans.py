@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from fsql_udfs.scan import Scan
 
 # A plan is a BLOB of words. From LABEL on they are places in the row, or -1.
-RUN, FAMILY, COUNT, LABEL, WEIGHT, FEATURES = range(6)
+RUN, FAMILY, COUNT, NUMBERS_ONLY, LABEL, WEIGHT, FEATURES = range(7)
 
 
 def plan_for(scan: "Scan", fields: Sequence[str], waiting: "WeakValueDictionary[int, Scan]") -> bytes:
@@ -18,4 +18,6 @@ def plan_for(scan: "Scan", fields: Sequence[str], waiting: "WeakValueDictionary[
     run, places = secrets.randbits(63), {name: place for place, name in enumerate(fields)}
     waiting[run] = scan
     named = [-1 if name is None else places[name] for name in (scan.target, scan.weight, *scan.features)]
-    return struct.pack(f"={3 + len(named)}q", run, scan.family, len(scan.features), *named)
+    return struct.pack(
+        f"={LABEL + len(named)}q", run, scan.family, len(scan.features), scan.numbers_only, *named
+    )

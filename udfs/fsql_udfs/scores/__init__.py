@@ -24,6 +24,7 @@ class Score:
     direction: Direction = "high"
     by_p_value: bool = False  # whether it ranks by log10_p
     labelled: bool = True
+    numbers_only: bool = False  # whether it works on counts, but has no value for a category
 
     def load(self) -> Callable[..., "Scored"]:
         """The function that computes the score."""
@@ -55,10 +56,26 @@ SCORES = {
         Score(
             "psi", _COUNTS, "contingency:iv", "population stability index; the label says which rows are new"
         ),
-        Score("auc", _COUNTS, "ranks:auc", "area under the ROC curve, for two classes", "from_half"),
-        Score("ks", _COUNTS, "ranks:ks", "Kolmogorov-Smirnov distance between two classes"),
+        Score(
+            "auc",
+            _COUNTS,
+            "ranks:auc",
+            "area under the ROC curve, for two classes",
+            "from_half",
+            numbers_only=True,
+        ),
+        Score(
+            "ks", _COUNTS, "ranks:ks", "Kolmogorov-Smirnov distance between two classes", numbers_only=True
+        ),
         Score("corr", _PAIRS, "moments:corr", "Pearson's correlation", "from_zero"),
-        Score("spearman", _COUNTS, "ranks:spearman", "Spearman's rank correlation", "from_zero"),
+        Score(
+            "spearman",
+            _COUNTS,
+            "ranks:spearman",
+            "Spearman's rank correlation",
+            "from_zero",
+            numbers_only=True,
+        ),
         Score("anova", _CLASSES, "moments:anova", "one-way analysis of variance: F", by_p_value=True),
         Score(
             "t_test", _CLASSES, "moments:t_test", "Welch's t, for two classes", "from_zero", by_p_value=True

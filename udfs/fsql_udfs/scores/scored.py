@@ -61,6 +61,8 @@ def compute(score: Score, summaries: Summaries, **options: Any) -> Scored:
     with np.errstate(all="ignore"):
         scored = score.load()(summaries, **options)
     headers = summaries.headers
+    if score.numbers_only:  # whether or not the levels of a category were counted
+        scored.n, scored.constant = scored.n * summaries.x_ordered, scored.constant & summaries.x_ordered
     scored.undefined = [
         (headers["x_kind"] == lay.NESTED, NESTED_NOTE),
         (headers["rows"] == 0, "no rows with a label" if score.labelled else "no rows"),
