@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from operator import and_
@@ -18,6 +19,8 @@ from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import Kind
 
 _FAN_IN = 8  # summaries that meet at one node of the tree
+_BUNDLE = 64  # columns; the JVM does not compile a much longer method
+_BUNDLED = (types.IntegralType, types.FloatType, types.DoubleType)
 _TIMES = (types.DatetimeType, types.AnsiIntervalType)
 
 
@@ -36,8 +39,14 @@ class SparkTable(Table):
         self._rows = frame.toDF(*(f"c{place}" for place in range(len(fields))))
 
     def reduce(self, accumulator: Summary) -> Summary:
-        fold = partial(workers.fold, pickle.dumps(accumulator.empty()))
-        parts = self._listed(self._rows, accumulator.columns).mapInArrow(fold, "summary binary").rdd
+        bundles = self._bundles(accumulator.columns)
+        fold = partial(workers.fold, pickle.dumps(accumulator.empty()), bundles)
+        listed = [", ".join(map(self._portable, names)) for names in bundles]
+        sent = (
+            f"array({some})" if len(names) > 1 else some for names, some in zip(bundles, listed, strict=True)
+        )
+        rows = self._rows.selectExpr(*(f"{value} AS v{at}" for at, value in enumerate(sent)))
+        parts = rows.mapInArrow(fold, "summary binary").rdd
         depth = math.ceil(math.log(max(parts.getNumPartitions(), 1), _FAN_IN))
         if depth > 1:
             found = parts.treeAggregate(None, workers.merged_with_row, workers.merged, depth)
@@ -76,6 +85,16 @@ class SparkTable(Table):
             part = self._twin()
             part._rows = self._rows.where(reduce(and_, map(self._holds, by, key)))
             yield key, part
+
+    def _bundles(self, columns: Sequence[str]) -> list[list[str]]:
+        """Numbers of one type travel as an array, which Spark turns into Arrow much faster than columns."""
+        bundles: dict[Any, list[str]] = defaultdict(list)
+        for name in columns:
+            data_type = self._fields[name][1]
+            bundles[data_type if isinstance(data_type, _BUNDLED) else name].append(name)
+        return [
+            names[at : at + _BUNDLE] for names in bundles.values() for at in range(0, len(names), _BUNDLE)
+        ]
 
     def _listed(self, rows: DataFrame, columns: Sequence[str]) -> DataFrame:
         return rows.selectExpr(*(f"{self._portable(name)} AS v{at}" for at, name in enumerate(columns)))

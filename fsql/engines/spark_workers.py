@@ -4,23 +4,54 @@ import pickle
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fsql_udfs.accumulator import Accumulator
+from fsql_udfs.arrays import Array
 from fsql_udfs.errors import FsqlError
 
+_STRIP = 512  # rows that stay in the processor's cache
 
-def fold(settings: bytes, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+
+def fold(
+    settings: bytes, bundles: list[list[str]], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     """One partition's summary. Bad input takes its place, since Spark would retry and bury an exception."""
     accumulator: Accumulator = pickle.loads(settings)
     names = list(accumulator.columns)
     try:
         for batch in batches:
-            accumulator.update(pa.record_batch(list(map(_in_utc, batch.columns)), names))
+            columns: dict[str, pa.Array] = {}
+            for some, sent in zip(bundles, batch.columns, strict=True):
+                columns.update(zip(some, _unbundled(sent, len(some)), strict=True))
+            accumulator.update(pa.record_batch([columns[name] for name in names], names))
         found = pickle.dumps(accumulator)
     except FsqlError as error:
         found = pickle.dumps(error)
     yield pa.record_batch({"summary": pa.array([found], pa.binary())})
+
+
+def _unbundled(sent: pa.Array, count: int) -> list[pa.Array]:
+    """The columns of an array of `count` numbers; one column travels as itself."""
+    if count == 1:
+        return [_in_utc(sent)]
+    numbers = sent.flatten()
+    values = _transposed(numbers.fill_null(0) if numbers.null_count else numbers, count)
+    if not numbers.null_count:
+        return list(map(pa.array, values))
+    return [
+        pa.array(one, mask=mask)
+        for one, mask in zip(values, _transposed(numbers.is_null(), count), strict=True)
+    ]
+
+
+def _transposed(values: pa.Array, count: int) -> Array:
+    rows = values.to_numpy(zero_copy_only=False).reshape(-1, count)
+    columns = np.empty(rows.shape[::-1], rows.dtype)
+    for start in range(0, len(rows), _STRIP):
+        columns[:, start : start + _STRIP] = rows[start : start + _STRIP].T
+    return columns
 
 
 def _in_utc(column: pa.Array) -> pa.Array:

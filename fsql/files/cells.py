@@ -12,7 +12,7 @@ from fsql.files.options import ReadOptions
 _FEW_VALUES = 50
 _SCANS = 40  # a scan for each column is quicker to run, and one for all is quicker to plan
 _MAY_BE_NUMBER = r"[^A-Za-z:/]*[0-9][^A-Za-z:/]*([eE][+-]?[0-9]+| [^0-9 ]+)?|[+-]?[Ii]nf(inity)?"
-_MAY_BE_DATE = r"^([0-9]{1,4}[-/.: ]|[A-Za-z]{3,9}[. ]+[0-9])"
+_MAY_BE_DATE = r"^([0-9]{1,4}[-/.: ]|[A-Za-z]{3,9}[. ]+[0-9]{1,2}[, ])"
 _SPACES = " \t\r\n\u00a0\u202f"
 
 
