@@ -93,9 +93,9 @@ class Job:
             (found.data, found.indices.astype(np.int32), found.indptr.astype(np.int32)), found.shape
         )
 
-    def binned(self):
-        """Small whole numbers for the features, and for the label."""
-        x = self.plain()
+    def binned(self, most=None):
+        """Small whole numbers for the features, and for the label. A peer that cannot be stopped gets `most`."""
+        x = self.plain()[:, :most]
         cuts = np.quantile(x, DECILES, axis=0)
         x = np.column_stack(
             [np.searchsorted(edges, column) for edges, column in zip(cuts.T, x.T, strict=True)]
@@ -234,11 +234,11 @@ _PEERS = {
     "variance": partial(moments, "var_pop({x})"),
     "laplacian": on_rows(lambda job: lap_score((found := graph(job))[0], W=found[1])),
     "mcfs": on_rows(lambda job: mcfs((found := graph(job))[0], n_selected_features=K, W=found[1])),
-    "mrmr": on_rows(lambda job: mRMR(K, backend="cpu").fit(*job.binned())),
+    "mrmr": on_rows(lambda job: mRMR(K, backend="cpu").fit(*job.binned(WIDE))),
     "jmi": on_rows(lambda job: JMI.jmi(*job.binned(), n_selected_features=K)),
     "cmim": on_rows(lambda job: CMIM.cmim(*job.binned(), n_selected_features=K)),
     "fcbf": on_rows(lambda job: FCBF.fcbf(*job.binned())),
-    "cfs": on_rows(lambda job: CFS(backend="cpu").fit(*job.binned())),
+    "cfs": on_rows(lambda job: CFS(backend="cpu").fit(*job.binned(WIDE))),
     "relieff": on_rows(relief),
     "univariate_logistic": on_rows(lambda job: alone(job.model(), job, job.plain())),
     "univariate_forest": on_rows(

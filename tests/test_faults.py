@@ -2,6 +2,8 @@
 
 import ctypes
 import gc
+import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -10,9 +12,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import duckdb
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import fsql
+import fsql_macros
+import fsql_udfs
 import reference
+from fsql_udfs.threads import one_blas_thread
 
 VALUES = {
     "constant": "7",
@@ -23,6 +29,15 @@ VALUES = {
     "money": "((hash(i, 3) % 3000) / 100)::DECIMAL(18, 2)",
     "word": "CASE WHEN i % 7 THEN repeat('ab', (hash(i, 4) % 12)::INTEGER) END",
     "flag": "hash(i, 5) % 3 = 0",
+    "day": "DATE '2026-01-01' + (hash(i, 6) % 400)::INTEGER",
+    "span": "CASE WHEN i % 5 THEN to_hours((hash(i, 7) % 90)::BIGINT) END",
+    "huge": "(hash(i, 8) % 70)::HUGEINT - 30",
+    "single": "CASE WHEN i % 11 THEN (hash(i, 9) % 300) / 8 ELSE 'NaN' END::FLOAT",
+    "kind": "['a', 'b', 'c', NULL][1 + (hash(i, 10) % 4)::INTEGER]::ENUM('a', 'b', 'c')",
+    "uuid": "md5((hash(i, 11) % 2)::VARCHAR)::UUID",
+}
+PLAIN = {"day": "epoch(day)", "span": "epoch(span)", "single": "nullif(single, 'NaN')::DOUBLE"} | {
+    name: f"{name}::VARCHAR" for name in ("word", "kind", "uuid")
 }
 SHAPES = [
     "SELECT list(id), {score} FROM t",
@@ -52,18 +67,13 @@ def connections(tmp_path_factory):
         yield native, udf
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FSQL_RANDOM_QUERIES", 60))))
 def test_random_queries_agree_with_the_reference(connections, seed):
     rng = np.random.default_rng(seed)
     method = rng.choice(["mi", "chi2", "relevance", "auc", "spearman", "anova", "corr"])
-    x, y = rng.choice(list(VALUES), 2, p=[0.04, 0.04, 0.2, 0.12, 0.2, 0.1, 0.1, 0.2])
-    columns = (
-        connections[0]
-        .sql(
-            f"SELECT {x}::{'VARCHAR' if x == 'word' else 'DOUBLE'}, {y}::{'VARCHAR' if y == 'word' else 'DOUBLE'} FROM t ORDER BY id"
-        )
-        .fetchall()
-    )
+    x, y = rng.choice(list(VALUES), 2)
+    listed = ", ".join(PLAIN.get(name, f"{name}::DOUBLE") for name in (x, y))
+    columns = connections[0].sql(f"SELECT {listed} FROM t ORDER BY id").fetchall()
     for con in connections:
         for ids, found in con.sql(
             SHAPES[seed % len(SHAPES)].format(score=f"fs_{method}({x}, {y})")
@@ -179,6 +189,13 @@ SCRIPTS = {
             os._exit(0)
         assert os.wait()[1] == 0
     """,
+    "spawn": """
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+        with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+            list(pool.map(exec, [sys.argv[1]] * 2, [{}, {}]))
+        works(con)
+    """,
     "ctrl_c": f"""
         client = fsql.Client(con)
         for job in (
@@ -211,10 +228,33 @@ works(con)
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_process_survives(name):
-    done = subprocess.run(
-        [sys.executable, "-c", PRELUDE + textwrap.dedent(SCRIPTS[name])],
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(SCRIPTS[name]), PRELUDE]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
+
+
+def test_an_install_that_has_nowhere_to_write(tmp_path):
+    """Files stand where the caches' folders would be, which stops root too."""
+    for package in (fsql, fsql_udfs, fsql_macros):
+        shutil.copytree(package.__path__[0], tmp_path / package.__name__, ignore=lambda *_: ["__pycache__"])
+    for folder in {path.parent for path in tmp_path.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    before, nowhere = set(tmp_path.rglob("*")), str(tmp_path / "fsql" / "__init__.py")
+    code = "import os, fsql; assert fsql.__file__.startswith(os.getcwd()); print(fsql.connect().sql('SELECT fs_variance(range) FROM range(5)').fetchall())"
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment |= {"HOME": nowhere, "XDG_CACHE_HOME": nowhere}
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("[(2.0,)]\n", "")
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_runs_that_overlap_leave_blas_its_threads():
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        first.__enter__(), second.__enter__(), first.__exit__()
+        assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
+        second.__exit__()
+        assert threadpool_info() == before

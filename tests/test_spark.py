@@ -92,6 +92,12 @@ def test_other_accumulators_and_rows(client):
         assert found.sampled_from is None
 
 
+def test_audit(client):
+    query = "SELECT *, tenure AS copy, 1 - label AS leak, tenure * 0.5D AS half FROM churn"
+    rows = client.engine.session.sql(query).toArrow()
+    same(client.audit(query, "label", time="signup_date"), DUCK.audit(rows, "label", time="signup_date"))
+
+
 def test_samples_repeat_and_keep_rare_classes(client):
     with client.engine.open("SELECT id, id % 5000 = 0 AS y FROM range(0, 50000, 1, 2);", Progress()) as table:
         first, again, other = (

@@ -1,6 +1,7 @@
 """SQL over delimited files, and a plain copy of those that DuckDB's strict reader refuses."""
 
 import csv
+import mmap
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -122,6 +123,14 @@ def scan(
     return f"SELECT * FROM read_csv({sql.files(paths)}, {arguments}) WHERE {condition}"
 
 
+def ends_in_long_line(path: Path) -> bool:
+    """Whether the last line is past the limit. DuckDB would leave it out without a word."""
+    if codec_of(path) or path.stat().st_size <= _LONGEST_LINE:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return all(content.rfind(end, -_LONGEST_LINE, -1000) < 0 for end in (b"\n", b"\r"))
+
+
 def rewrite(path: Path, layout: Layout, options: ReadOptions, copy: Path) -> Layout:
     """Write a file's rows to `copy` as strict UTF-8 CSV, and return the layout of that.
 
@@ -134,6 +143,11 @@ def rewrite(path: Path, layout: Layout, options: ReadOptions, copy: Path) -> Lay
         def lines() -> Iterable[str]:
             nonlocal line
             for line, content in enumerate(text, 1):
+                if len(content) > _LONGEST_LINE:
+                    raise FsqlError(
+                        f"Line {line} of {path} is past the limit of {_LONGEST_LINE:,} characters. "
+                        "Shorten it, or save the table as Parquet."
+                    )
                 if not content.startswith("```"):
                     yield content.removeprefix("\ufeff") if line == 1 else content
                 elif line == 1:

@@ -53,10 +53,10 @@ class Reader:
         self.semicolons = layouts[paths[0]].dialect.delimiter == ";"
         if len({frozenset(map(str.lower, layout.header)) for layout in layouts.values()}) > 1:
             tell(f"The files of {self.source} have different columns; those that a file lacks are missing.")
-        if not self._need_copies(paths):
+        if not self._need_copies(paths) and not any(map(delimited.ends_in_long_line, paths)):
             try:
                 return self._stage_layouts(layouts)
-            except duckdb.InvalidInputException:
+            except (duckdb.InvalidInputException, duckdb.NotImplementedException):
                 pass  # the copy mends blank lines and mixed line ends, and names any line that is broken
         copies = {}
         for path, layout in layouts.items():

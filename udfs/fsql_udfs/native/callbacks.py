@@ -213,6 +213,10 @@ def _combine(spec: Record, sources: int, targets: int, count: int) -> int:
     for i in range(count):
         source = scanned_at(int64s(sources)[i] + STATE_BYTES)
         target = scanned_at(int64s(targets)[i] + STATE_BYTES)
+        if not target.summaries:  # only a window reads a source again, and a scan is never one
+            target.summaries, target.count = source.summaries, source.count
+            target.family, target.run = source.family, source.run
+            source.summaries = source.count = 0
         problem = _open_scan(target, source.count, source.family, source.run) if source.count else lay.OK
         for offset in range(0, source.count * STATE_BYTES, STATE_BYTES):
             int64s(pair)[0], int64s(pair)[1] = target.summaries + offset, source.summaries + offset
