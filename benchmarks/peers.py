@@ -1,7 +1,7 @@
 """For each method, the fastest way that we know to the same job without fsql, starting from a DuckDB table.
 
 A peer is `f(con, table, shape, rows)`. Where fsql sampled, `rows` says how many, and the peer samples as many.
-A peer may do less than fsql (ignore the weights, stop at the counts that a score needs), but never more.
+Some do less than fsql: they ignore the weights, or stop at the counts that a score needs.
 """
 
 from functools import partial
@@ -37,7 +37,10 @@ class Job:
         self.weight = "w" if "weight" in shape.options else None
         self.by = "g, " if "by" in shape.options else ""
         self.wide = shape.columns > WIDE and table == "t"
-        self.relation = con.table(table)
+        if "." in table:  # text is parsed once
+            self.table, kind = "loaded", "TABLE" if shape.file == "csv" else "VIEW"
+            con.execute(f"CREATE OR REPLACE TEMP {kind} loaded AS FROM '{table}'").fetchall()
+        self.relation = con.table(self.table)
         self.types = dict(zip(self.relation.columns, map(str, self.relation.types), strict=True))
         self.names = [name for name in self.types if name[0] == "x"]
         self.numbers = [name for name in self.names if self.types[name] != "VARCHAR"]

@@ -1,12 +1,13 @@
 """Time every method through every interface on every shape of table, beside its fastest peer.
 
-`python benchmarks/sweep.py [shape ...] [method ...]` prints a Markdown table of each method's ratio to its peer,
-through its slowest interface. Every time goes to standard error.
+`python benchmarks/sweep.py [shape ...] [method ...]` prints a Markdown table of ratios, as docs/benchmarks.md
+explains it. Every time goes to standard error.
 """
 
 import os
 import signal
 import sys
+import tempfile
 import warnings
 from functools import partial
 
@@ -21,8 +22,7 @@ import fsql  # noqa: E402
 from fsql.methods.registry import METHODS  # noqa: E402
 from fsql_udfs.scores import SCORES  # noqa: E402
 
-ENOUGH = 2.5  # a peer is stopped once it has taken this many times as long
-LONG = 3.0  # seconds; a longer run is made once, and only through the client
+LONG = 4.0  # seconds; a longer run is made once, and only through the client
 CHOOSE_FOR_THEMSELVES = ("fcbf", "cfs", "boruta", "rfecv")
 
 
@@ -49,48 +49,68 @@ def within(seconds, function):
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
+def with_table(result):
+    result.to_arrow()
+    return result
+
+
 def interfaces(con, table, method, shape):
     options = {"target": "y"} if method.supervised else {"exclude": "y"}
     options |= {"method": method.name} | shape.options
     options |= {} if method.name in CHOOSE_FOR_THEMSELVES else {"k": K}
+    options |= {"max_rows": shape.max_rows} if shape.max_rows and "max_rows" in method.options() else {}
     given = ", ".join(f'"{name}" := {value!r}' for name, value in options.items())
     calls = {
-        "client": lambda: fsql.Client(con).select(table, **options).to_arrow(),
+        "client": lambda: with_table(fsql.Client(con).select(table, **options)),
         "fs_select": lambda: con.sql(f"FROM fs_select('{table}', {given})").to_arrow_table(),
     }
     if method.name in SCORES:
         function = "fs_t_test" if method.name == "t_test" else f"fs_{method.name}"
         more = ", y" * method.supervised + ", NULL, w" * ("weight" in options)
-        sql = f"SELECT {function}(COLUMNS('^x'){more}) FROM {table}" + " GROUP BY g" * ("by" in options)
+        sql = f"SELECT {function}(COLUMNS('^x'){more}) FROM '{table}'" + " GROUP BY g" * ("by" in options)
         calls["aggregate"] = lambda: con.sql(sql).to_arrow_table()
     return calls
 
 
-def cell(con, method, shape, title):
-    """The ratio through the slowest interface, or nothing if the method does not suit the shape."""
+def cell(con, table, method, title):
+    """The ratios of one method on one shape, or nothing if it does not suit the shape."""
+    shape, times, rows = SHAPES[title], {}, None
     if method.name not in PEERS or not shape.suits(method):
         return ""
-    calls, times = interfaces(con, "t", method, shape), {}
-    within(20, interfaces(con, "few", method, shape)["client"])  # compiles
-    for interface, call in calls.items():
+    first = table if method is METHODS[0] or method.name in ("anova", "corr") else "few"
+    within(60, interfaces(con, first, method, shape)["client"])  # compiles
+    for interface, call in interfaces(con, table, method, shape).items():
         if times.get("client", 0) < LONG:
-            times[interface], answer = timed(call, repeats=3, budget=1, warm=False)
+            times[interface], answer = timed(call, repeats=3, budget=0.7, warm=False)
         if interface == "client":
-            if answer["score"].null_count == len(answer):
+            if all(score is None for score in answer.to_arrow()["score"].to_pylist()):
                 return ""
-            rows = int(max(answer["n"].to_pylist())) if answer["sampled_from"].null_count == 0 else None
-    slowest = max(times.values())
+            rows = answer.rows if getattr(answer, "sampled_from", None) else None
+    listed = "  ".join(f"{interface} {seconds:.3f}" for interface, seconds in times.items())
+    in_sql, ours = times.pop("fs_select", 0), max(times.values())
     peer = PEERS[method.name]
     within(8, lambda: peer(con, "few", shape, None))  # imports, compiles and starts workers
-    run = partial(within, ENOUGH * slowest, lambda: peer(con, "t", shape, rows))
+    run = partial(within, 1.05 * max(2 * ours, in_sql), lambda: peer(con, table, shape, rows))
     if (theirs := run()) and theirs < 0.5:
         theirs = min(theirs, *(run() or theirs for _ in range(2)))
-    listed = "  ".join(f"{interface} {seconds:.3f}" for interface, seconds in times.items())
-    ratio = f">{ENOUGH}" if theirs is None else f"{theirs / slowest:.1f}"
+    ratio = ">2" if theirs is None or theirs > 2 * ours else f"{theirs / ours:.1f}"
+    ratio += f" ({theirs / in_sql:.1f})" if theirs and theirs < in_sql else ""
     print(
-        f"{title:12}{method.name:20}{ratio:>5}  peer {theirs or 0:.3f}  {listed}", file=sys.stderr, flush=True
+        f"{title:12}{method.name:20}{ratio:11}peer {theirs or 0:.3f}  {listed}", file=sys.stderr, flush=True
     )
     return ratio
+
+
+def column(title, methods):
+    shape = SHAPES[title]
+    with (
+        database(t=shape.table(), few=shape.table(small=True)) as con,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        table = f"{folder}/t.{shape.file}" if shape.file else "t"
+        if shape.file:
+            con.execute(f"COPY t TO '{table}'").fetchall()
+        return [cell(con, table, method, title) for method in methods]
 
 
 def main(names):
@@ -98,11 +118,7 @@ def main(names):
     os.environ["PYTHONWARNINGS"] = "ignore"  # in the peers' workers
     shapes = [title for title in SHAPES if title in names] or list(SHAPES)
     methods = [method for method in METHODS if method.name in names] or METHODS
-    columns = []
-    for title in shapes:
-        shape = SHAPES[title]
-        with database(t=shape.table(), few=shape.table(small=True)) as con:
-            columns.append([cell(con, method, shape, title) for method in methods])
+    columns = [column(title, methods) for title in shapes]
     print(f"| method | {' | '.join(shapes)} |\n|---|{'--:|' * len(shapes)}")
     for method, *cells in zip(methods, *columns, strict=True):
         if any(cells):

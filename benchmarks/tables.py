@@ -7,7 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-FROM_ALL_COLUMNS = ("sbs", "sbfs", "exhaustive", "rfecv")  # on 10,000 columns, hours for either side
+TOO_LONG = (
+    "sbs",
+    "sbfs",
+    "exhaustive",
+    "rfecv",
+    "boruta",
+    "univariate_forest",
+)  # on 10,000 columns, many minutes for either side
 
 
 def digits(x, rng):
@@ -26,6 +33,8 @@ class Shape:
     even: Callable | None = None  # the others, if they differ
     label: Callable = lambda signal: (signal > 0).astype(np.int32)
     options: dict = field(default_factory=dict)
+    file: str | None = None  # the format, if the table is on disk
+    max_rows: int | None = None  # for the methods that sample
 
     def table(self, small=False):
         rng = np.random.default_rng(2027)
@@ -42,7 +51,7 @@ class Shape:
     def suits(self, method):
         if "by" in self.options:
             return method.reads == "summaries"
-        return self.columns < 2000 or method.name not in FROM_ALL_COLUMNS
+        return self.columns < 2000 or method.name not in TOO_LONG
 
 
 SHAPES = {
@@ -54,8 +63,12 @@ SHAPES = {
         2_000_000, 4, lambda x, rng: words("customer", rng.integers(0, 10**6, len(x))), lambda x, rng: x
     ),
     "nulls": Shape(odd=lambda x, rng: pa.array(x, mask=rng.random(len(x)) < 0.5)),
-    "classes": Shape(label=lambda signal: words("class", np.clip((signal + 4) * 12.5, 0, 99).astype(int))),
+    "classes": Shape(
+        label=lambda signal: words("class", np.clip((signal + 4) * 12.5, 0, 99).astype(int)), max_rows=10_000
+    ),
     "continuous": Shape(label=lambda signal: signal),
     "weights": Shape(options={"weight": "w"}),
     "groups": Shape(5_000_000, 3, digits, options={"by": "g"}),
+    "parquet": Shape(500_000, even=digits, file="parquet"),
+    "csv": Shape(500_000, even=digits, file="csv"),
 }

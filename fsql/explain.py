@@ -24,6 +24,7 @@ from fsql.engines.sql import sources, words
 from fsql.engines.sql.columns import Column, source_column
 from fsql.engines.sql.table import BeyondSql, SqlTable
 from fsql.engines.sql.words import DOUBLE, INTEGER, TEXT, Node
+from fsql.names import is_query
 from fsql.progress import Progress
 from fsql.request import Request
 from fsql_udfs.errors import choose
@@ -154,14 +155,15 @@ class _Rehearsal(SqlTable):
 
 def _source(name: str, own: str) -> Node:
     """The source in SQL. A file, or rows in memory, become a table named after them."""
-    if sources.is_query(name):
+    is_file = own == "duckdb" and files.is_file(name)
+    if is_query(name) and not is_file:
         text = sources.one_statement(name, own)
         try:
             query: Node = sqlglot.parse_one(text, own)
         except sqlglot.errors.ParseError:
             query = exp.Var(this=f"\n{text}\n")
         return exp.Subquery(this=query, alias=exp.TableAlias(this=exp.to_identifier("fsql_source")))
-    if own == "duckdb" and files.is_file(name):
+    if is_file:
         name = re.sub(r"\W+", "_", PurePath(name).name.partition(".")[0]).strip("_") or "source"
     elif re.fullmatch(r"\w+ (\w*Table|\w*Frame|RecordBatch\w*)", name):
         name = "source"

@@ -78,6 +78,10 @@ class Request:
         features = tuple(name for name in columns if table.columns[name] is not Kind.NESTED)
         if not columns:
             raise FsqlError(f"No column is left to score in {table.name}. Check features= and exclude=.")
+        if outside := [name for name in options.get("fixed", ()) if name not in features]:
+            raise FsqlError(
+                f"The fixed column {outside[0]!r} is not among the features; check features= and exclude=."
+            )
         if len(columns) > MOST_FEATURES:
             raise FsqlError(
                 f"{len(columns):,} columns are past the limit of {MOST_FEATURES:,}. Use features=."

@@ -73,6 +73,13 @@ def test_rows_held_in_python_give_the_results_of_a_stored_table(routed, method, 
         assert found["score"].to_pylist() == pytest.approx(wanted["score"].to_pylist())
 
 
+@pytest.mark.parametrize("name", ["Table 1.csv", "(old) churn.csv", "values 2026.csv"])
+def test_a_file_whose_name_reads_like_a_query(routed, client, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    routed.table("churn").write_csv(name)
+    assert client.rank(name, "label").rows == 2000
+
+
 def test_columns_named_in_options_are_never_features(client):
     result = client.rank(
         "churn", "LABEL", weight="support_calls", exclude="noise", features=["plan", "noise", "label"]

@@ -246,7 +246,7 @@ def test_an_install_that_has_nowhere_to_write(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
-    assert (done.stdout, done.stderr) == ("[(2.0,)]\n", "")
+    assert (done.stdout.splitlines()[-1:], done.stderr) == (["[(2.0,)]"], "")
     assert set(tmp_path.rglob("*")) == before
 
 

@@ -7,7 +7,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [  # a module may import from its own layer and from those above it in this list
     "fsql_macros",
     "fsql_udfs",
-    "fsql.duck_sql fsql.options fsql.progress fsql.secrets",
+    "fsql.duck_sql fsql.names fsql.options fsql.progress fsql.secrets",
     "fsql.files",
     "fsql.engines",
     "fsql.methods.base fsql.run",

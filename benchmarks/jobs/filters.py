@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 import polars_ds as pds
@@ -102,6 +103,15 @@ def continuous():
         yield from compare("AUC", ours(con, "auc"), "polars-ds", areas, 10, rel=0.002)
 
 
+def without_native_aggregates():
+    """On a connection that was opened without fsql, rows reach the kernels through Arrow."""
+    with fsql.register(duckdb.connect()) as con:
+        con.from_arrow(table(discrete=True)).create("t")
+        found = {f"{name}, `fsql.register`": one for name, one in ours(con, "chi2", True).items()}
+        by_group = lambda: [chi2_by_group(con, name) for name in NAMES]  # noqa: E731
+        yield from compare("chi2, 10 levels", found, "a GROUP BY for each column", by_group, 1)
+
+
 def start_up():
     with tempfile.TemporaryDirectory() as folder:
         pyarrow.csv.write_csv(table(discrete=False, rows=1000), Path(folder) / "small.csv")
@@ -148,5 +158,5 @@ for turn in range({}):
 
 
 def run():
-    for part in (discrete, continuous, start_up, memory):
+    for part in (discrete, continuous, without_native_aggregates, start_up, memory):
         yield from part()

@@ -1,7 +1,6 @@
 """DuckDB as a home for sources and score tables."""
 
 import os
-import re
 import sys
 import time
 import uuid
@@ -19,15 +18,12 @@ from fsql.engines.base import Engine, Table
 from fsql.engines.duck_native import open_native
 from fsql.engines.duck_table import DuckTable, Query
 from fsql.engines.memory import MemoryTable, plain_rows
+from fsql.names import is_query, parts_of, taken
 from fsql.progress import Progress
 from fsql.secrets import without_secrets
 from fsql_udfs.errors import FsqlError, unknown
 from fsql_udfs.kinds import Kind
 
-_QUERY = re.compile(
-    r"(\s|--[^\n]*\n|/\*.*?\*/)*(\(|(select|from|with|values|table|pivot|unpivot)[\s(*'\"])", re.I | re.S
-)
-_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^."]+)')
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)
 
 
@@ -53,7 +49,7 @@ class DuckEngine(Engine):
     def open(self, source: Any, progress: Progress, **read_options: Any) -> Iterator[Table]:
         source = os.fspath(source) if isinstance(source, os.PathLike) else source
         with translated_errors(), ExitStack() as stack:
-            shape, is_file = None, self._is_file(source)
+            shape, is_file = None, isinstance(source, str) and files.is_file(source)
             if is_file:
                 rows = f"({stack.enter_context(files.read_sql(self.connection, source, **read_options))})"
             elif read_options:
@@ -63,7 +59,7 @@ class DuckEngine(Engine):
             elif not isinstance(source, str):
                 yield source if isinstance(source, Table) else self._object_table(source, progress)
                 return
-            elif _QUERY.match(source):
+            elif is_query(source):
                 rows = f"(\n{self._query(source)}\n)"
             else:
                 rows, shape = self._existing(source)
@@ -72,9 +68,6 @@ class DuckEngine(Engine):
             lasting = partial(files.view_sql, self.connection, source, **read_options)
             table.lasting_select = lasting if is_file else lambda: f"FROM {rows}"
             yield table
-
-    def _is_file(self, source: Any) -> bool:
-        return isinstance(source, str) and not _QUERY.match(source) and files.is_file(source)
 
     def _object_table(self, source: Any, progress: Progress) -> Table:
         name = f"{type(source).__module__.partition('.')[0]} {type(source).__name__}"
@@ -103,7 +96,7 @@ class DuckEngine(Engine):
             if not kinds:
                 return None
             if "VIEW" in kinds:
-                raise FsqlError(f"{name!r} is a view, and is left as it is. Choose another name.")
+                raise taken(name, "view")
             relation = self._sql(f"FROM {_qualified(name)}")
             return dict(zip(relation.columns, map(kind_of_type, relation.types), strict=True))
 
@@ -136,9 +129,7 @@ class DuckEngine(Engine):
     def create_view(self, name: str, table: Table, columns: Sequence[str], replace: bool) -> None:
         with translated_errors():
             if set(self._lookup(name)) - {"VIEW"}:
-                raise FsqlError(
-                    f"{name!r} is a table, and is left as it is. Choose another name for the view."
-                )
+                raise taken(name, "table")
             if not isinstance(table, DuckTable) or table.lasting_select is None:
                 raise FsqlError(
                     "A view cannot refer to rows held in Python. Store them as a table, and run on that."
@@ -174,13 +165,13 @@ class DuckEngine(Engine):
         known = [
             table for (table,) in self._sql("SELECT table_name FROM information_schema.tables").fetchall()
         ]
-        if _parts(name)[-1] in known:
+        if parts_of(name)[-1] in known:
             self._sql(f"FROM {_qualified(name)}").columns  # noqa: B018 - raises DuckDB's own reason
         raise unknown("table, view or file", name, known)
 
     def _lookup(self, name: str) -> list[str]:
         """The types of whatever the name could mean."""
-        *scope, table = (part.lower() for part in _parts(name))
+        *scope, table = (part.lower() for part in parts_of(name))
         found = self._sql(
             "SELECT table_type, lower(table_catalog), lower(table_schema), "
             "table_catalog = current_database(), in_search_path(table_catalog, table_schema) "
@@ -239,14 +230,8 @@ def translated_errors() -> Iterator[None]:
         raise FsqlError(without_secrets(message)) from None
 
 
-def _parts(name: str) -> list[str]:
-    if not isinstance(name, str) or not name.strip(' ."'):
-        raise FsqlError(f"{name!r} is not the name of a table.")
-    return [quoted.replace('""', '"') or bare for quoted, bare in _NAME_PART.findall(name)]
-
-
 def _qualified(name: str) -> str:
-    return ".".join(map(quote, _parts(name)))
+    return ".".join(map(quote, parts_of(name)))
 
 
 def _where(values: Mapping[str, Sequence[Any]]) -> str:

@@ -78,8 +78,12 @@ class DuckTable(Table):
         sql = f"SELECT {self._list(columns)} FROM {self._from} WHERE {self._has(label)}"
         if rate >= 1:
             return self._fetch(sql)
-        cases = " ".join(f"WHEN {self._literal(label, value)} THEN {own!r}" for value, own in rare.items())
-        rates = f"CASE {self._class(label)} {cases} ELSE {rate!r} END" if rare else repr(rate)
+        rates = repr(rate)
+        if label is not None and rare:
+            cases = " ".join(
+                f"WHEN {self._literal(label, value)} THEN {own!r}" for value, own in rare.items()
+            )
+            rates = f"CASE {self._class(label)} {cases} ELSE {rates} END"
         return self._fetch(f"{sql} QUALIFY {chance('row_number() OVER ()', seed)} < {rates}")
 
     def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
@@ -124,14 +128,15 @@ class DuckTable(Table):
         """Whether a row has a label."""
         if label is None:
             return "true"
-        floating = self._types[label].id in ("float", "double")
-        return f"NOT isnan({quote(label)})" if floating else f"{quote(label)} IS NOT NULL"
+        return f"NOT isnan({quote(label)})" if self._floating(label) else f"{quote(label)} IS NOT NULL"
 
-    def _class(self, label: str | None) -> str:
-        if label is None:
-            return "true"
-        return f"CASE WHEN {self._has(label)} THEN {portable(label, self._types[label])} END"
+    def _class(self, label: str) -> str:
+        """A column with NULL for NaN."""
+        value = portable(label, self._types[label])
+        return f"CASE WHEN {self._has(label)} THEN {value} END" if self._floating(label) else value
 
-    def _literal(self, column: str | None, value: Any) -> str:
-        assert column is not None
+    def _floating(self, column: str) -> bool:
+        return self._types[column].id in ("float", "double")
+
+    def _literal(self, column: str, value: Any) -> str:
         return f"cast_to_type({literal(value)}, {portable(column, self._types[column])})"

@@ -16,6 +16,7 @@ from sqlglot import exp
 from fsql.engines.base import Engine, Table
 from fsql.engines.spark_table import SparkTable
 from fsql.engines.sql import sources
+from fsql.names import is_query, taken
 from fsql.progress import Progress
 from fsql.secrets import without_secrets
 from fsql_udfs.errors import FsqlError, unknown
@@ -49,7 +50,7 @@ class SparkEngine(Engine):
                 yield SparkTable("Spark DataFrame", source, None)
                 return
             sources.check("Spark", source, read_options)
-            if sources.is_query(source):
+            if is_query(source):
                 select = sources.one_statement(source, "spark")
             elif self._exists(source):
                 select = f"SELECT * FROM {_qualified(source)}"
@@ -66,7 +67,7 @@ class SparkEngine(Engine):
             if not self._exists(name):
                 return None
             if self._is_view(name):
-                raise FsqlError(f"{name!r} is a view, and is left as it is. Choose another name.")
+                raise taken(name, "view")
             return SparkTable(name, self.session.table(_qualified(name)), None).columns
 
     def append(self, name: str, rows: pa.Table, replacing: Mapping[str, Sequence[Any]] | None = None) -> None:
@@ -112,9 +113,7 @@ class SparkEngine(Engine):
         listed = [exp.to_identifier(column, quoted=True).sql("spark") for column in columns]
         with _translated_errors():
             if self._exists(name) and not self._is_view(name):
-                raise FsqlError(
-                    f"{name!r} is a table, and is left as it is. Choose another name for the view."
-                )
+                raise taken(name, "table")
             if self._exists(name) and not replace:
                 raise FsqlError(f"View {name!r} exists already. Choose another name, or pass replace=True.")
             if table.select is not None:

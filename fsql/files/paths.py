@@ -11,12 +11,12 @@ from typing import Literal, TextIO
 import pyarrow as pa
 
 from fsql.files.options import option
+from fsql.names import is_query
 from fsql_udfs.errors import FsqlError
 
 Format = Literal["delimited", "json", "parquet"]
 
 _SUFFIX = re.compile(r"\.(csv|tsv|parquet|pq|json|jsonl|ndjson)(\.(gz|gzip|zst|bz2))?$", re.IGNORECASE)
-_QUERY = re.compile(r"\s*(\(|--|/\*\s|(select|from|with|values|table|pivot|unpivot)[\s(*'\"])", re.IGNORECASE)
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 _UNREADABLE = re.compile(r"\.(xlsx?|xlsm|ods|zip|xz|7z|tar|tgz|feather|arrow|orc|avro|duckdb|db)$", re.I)
 
@@ -25,7 +25,7 @@ def is_file(source: str) -> bool:
     """Whether a source names files (one, a folder or a glob) and not a table or a query."""
     if re.search(r"[./\\]", source) and glob.glob(glob.escape(source)):
         return True
-    if _QUERY.match(source) or '"' in source or "\n" in source:
+    if is_query(source) or '"' in source or "\n" in source:
         return False
     return bool(_SUFFIX.search(source) or re.search(r"[/\\*]", source))
 

@@ -18,6 +18,9 @@ from fsql.result import Result, Segments
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
+from fsql_udfs.scan import Scan
+
+_BATCHES_AT_ONCE, _LARGE_BATCH = 16, 4 << 20  # each update costs Python some time for each column
 
 
 class Run:
@@ -63,22 +66,33 @@ class Streamed(Run):
                 f"Every column of {self.source} is nested, so none can be scored. Unnest them first."
             )
         self._scan = scan_for(task, request.by, self._score)
-        self._idle = deque([self._scan])  # one scan for each thread that has fed at the same time as another
+        # A scan, and the rows that wait for it, for each thread that has fed at the same time as another.
+        self._idle: deque[tuple[Scan, list[pa.StructArray]]] = deque([(self._scan, [])])
 
     def feed(self, rows: pa.StructArray) -> None:
         try:
-            scan = self._idle.pop()
+            scan, waiting = self._idle.pop()
         except IndexError:
-            scan = self._scan.empty()
-        scan.update(pa.RecordBatch.from_struct_array(rows).select(scan.columns))
-        self._idle.append(scan)
+            scan, waiting = self._scan.empty(), []
+        waiting.append(rows)
+        if len(waiting) == _BATCHES_AT_ONCE or rows.get_total_buffer_size() > _LARGE_BATCH:
+            _update(scan, waiting)
+        self._idle.append((scan, waiting))
 
     def answer(self, scanned: pa.Scalar) -> Result | Segments:
-        whole = self._idle.pop()
+        whole = _update(*self._idle.pop())
         while self._idle:
-            whole.merge(self._idle.pop())
+            whole.merge(_update(*self._idle.pop()))
         sheet = score_scan(whole, self._score, **self._request.options)
         return self._request.results(sheet, self.function == "select")
+
+
+def _update(scan: Scan, waiting: list[pa.StructArray]) -> Scan:
+    if waiting:
+        rows = waiting[0] if len(waiting) == 1 else pa.concat_arrays(waiting)
+        scan.update(pa.RecordBatch.from_struct_array(rows).select(scan.columns))
+        waiting.clear()
+    return scan
 
 
 class Scanned(Streamed):

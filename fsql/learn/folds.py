@@ -109,13 +109,16 @@ def _leave_out(fold_of: Ints) -> list[Fold]:
     return [(np.flatnonzero(fold_of != name), np.flatnonzero(fold_of == name)) for name in names]
 
 
-def _forward(moment: Ints, count: int) -> list[Fold]:
-    """Cut time into `count` + 1 spans of about equal rows; test on each span but the first."""
-    sizes = np.bincount(moment[moment >= 0], minlength=1)
+def spans(sizes: Ints, count: int) -> Ints:
+    """For each moment, given its rows, its place among up to `count` + 1 spans of about equal rows."""
     if len(sizes) <= count + 1:
-        span = np.arange(len(sizes))
-    else:
-        span = ((np.cumsum(sizes) - sizes / 2) * (count + 1) / sizes.sum()).astype(np.int64)
+        return np.arange(len(sizes))
+    return np.asarray((np.cumsum(sizes) - sizes / 2) * (count + 1) / sizes.sum(), np.int64)
+
+
+def _forward(moment: Ints, count: int) -> list[Fold]:
+    """Test on each span of time but the first."""
+    span = spans(np.bincount(moment[moment >= 0], minlength=1), count)
     return _leave_out(np.where(moment >= 0, span[moment], -1))
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fsql.learn.encoding import Encoder, common_levels
-from fsql.learn.folds import Fold, fold_columns
+from fsql.learn.folds import Fold, fold_columns, spans
 from fsql.learn.moments import Moments, SumsEncoder
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.options import whole
@@ -210,10 +210,7 @@ def _scan(task: Task, preview: Rows | None, parts: Parts, *also: str) -> Gram:
 def _cuts(times: Floats, count: int) -> tuple[float, ...]:
     """Where each span of time but the first opens, for `count` + 1 spans of about equal rows."""
     values, sizes = np.unique(times[~np.isnan(times)], return_counts=True)
-    if len(values) <= count + 1:
-        return tuple(values[1:].tolist())
-    spans = ((np.cumsum(sizes) - sizes / 2) * (count + 1) / sizes.sum()).astype(np.int64)
-    return tuple(values[1:][np.diff(spans) > 0].tolist())
+    return tuple(values[1:][np.diff(spans(sizes, count)) > 0].tolist())
 
 
 def _leaves_one_part_out(folds: Sequence[Fold], size: int) -> bool:

@@ -21,10 +21,14 @@ def macros() -> str:
     statements = ["CREATE OR REPLACE TEMP MACRO fs_laplacian(x) AS fs_laplacian_lists(list(x::DOUBLE[]));"]
     for number, aggregate in enumerate(AGGREGATES):
         function = "fs_test_lists" if aggregate.test else "fs_score_lists"
-        forms = {"x, y, bins := NULL, weight := 1": "features: x, label: y, bins: bins, weight: weight"}
+        forms = {
+            "x, y": "features: x, label: y",
+            "x, y, bins, weight := 1": "features: x, label: y, bins: bins, weight: weight",
+        }
         if not aggregate.score.labelled:
             forms = {
-                "x, weight := 1": "features: x, weight: weight",
+                "x": "features: x",
+                "x, weight": "features: x, weight: weight",
                 "x, bins, weight": "features: x, bins: bins, weight: weight",
             }
         overloads = (

@@ -14,6 +14,7 @@ from fsql.engines.postgres.table import PostgresTable
 from fsql.engines.postgres.types import DEFINITIONS, readings
 from fsql.engines.sql import sources
 from fsql.engines.sql.words import Node
+from fsql.names import is_query, taken
 from fsql.progress import Progress
 from fsql.secrets import without_secrets
 from fsql_udfs.errors import FsqlError, unknown
@@ -57,7 +58,7 @@ class PostgresEngine(Engine):
         sources.check("Postgres", source, read_options)
         with ExitStack() as snapshot:
             snapshot.enter_context(self._link.snapshot())
-            if sources.is_query(source):
+            if is_query(source):
                 text = sources.one_statement(source, "postgres")
                 rows: Node = exp.Var(this=f"\n{text}\n")
                 rows = exp.Subquery(this=rows, alias=exp.TableAlias(this=exp.to_identifier("fsql_source")))
@@ -71,7 +72,7 @@ class PostgresEngine(Engine):
         with self._link.transaction():
             relation = self._find(name)
             if relation.kind in ("v", "m"):
-                raise FsqlError(f"{name!r} is a view, and is left as it is. Choose another name.")
+                raise taken(name, "view")
             return (
                 self._table(name, relation.node, ExitStack(), Progress()).columns if relation.kind else None
             )
@@ -122,9 +123,7 @@ class PostgresEngine(Engine):
         with self._link.transaction():
             view = self._find(name)
             if view.kind not in (None, "v"):
-                raise FsqlError(
-                    f"{name!r} is a table, and is left as it is. Choose another name for the view."
-                )
+                raise taken(name, "table")
             if view.kind and replace:
                 self._replace_view(view, select)
             else:

@@ -7,8 +7,8 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from fsql.engines.duck import _QUERY, _parts
 from fsql.engines.sql.words import Node
+from fsql.names import parts_of
 from fsql_udfs.errors import FsqlError
 
 
@@ -30,11 +30,6 @@ def check_names(columns: Sequence[str]) -> None:
             raise FsqlError(f"The source has {count} columns named {name!r}. Give each its own name with AS.")
 
 
-def is_query(source: str) -> bool:
-    """Whether a source is a query, rather than a name."""
-    return bool(_QUERY.match(source))
-
-
 def one_statement(query: str, dialect: str) -> str:
     """A query as it was typed, without its closing semicolon."""
     try:
@@ -51,7 +46,7 @@ def one_statement(query: str, dialect: str) -> str:
 
 def table_of(name: str) -> Node:
     """A name of up to three parts, each quoted."""
-    *scope, table = _parts(name)
+    *scope, table = parts_of(name)
     if len(scope) > 2:
         return exp.table_(name, quoted=True)
     catalog, schema = [None, None, *scope][-2:]

@@ -35,7 +35,7 @@ def rfe(
 
     The score is the feature's place in the order of elimination, so the last one left has the highest.
     """
-    pinned = _pinned(task, fixed)
+    pinned = np.array([name in fixed for name in task.features])
     count = count_of(k, len(pinned)) or max(1, len(pinned) // 2, int(pinned.sum()))
     if count < pinned.sum():
         raise FsqlError(f"k is {count}, but {pinned.sum()} columns are fixed; raise k.")
@@ -65,7 +65,7 @@ def rfecv(
 
     A subset's fold scores are those of each fold's own survivors, so its test rows had no say in them.
     """
-    pinned = _pinned(task, fixed)
+    pinned = np.array([name in fixed for name in task.features])
     fewest = min(len(pinned), max(whole("min_features", min_features), int(pinned.sum())))
     sizes = _sizes(len(pinned), fewest, step)
     fits = refits(task, choose_model(task, estimator, problem), Holdout(cv, groups, time), scoring, max_rows)
@@ -120,14 +120,6 @@ def _eliminate(task: Task, each: Sequence[Refit], sizes: Sequence[int], pinned: 
             tests.append(parallel_map(partial(drop, size), range(len(each))))
             advance(1)
     return orders[0], np.array(tests).T[1:]
-
-
-def _pinned(task: Task, fixed: Sequence[str]) -> Bools:
-    if outside := [name for name in fixed if name not in task.features]:
-        raise FsqlError(
-            f"The fixed column {outside[0]!r} is not among the features; check features and exclude."
-        )
-    return np.array([name in fixed for name in task.features])
 
 
 def _scores(task: Task, order: Ints, idle: Sequence[str | None]) -> list[FeatureScore]:

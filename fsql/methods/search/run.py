@@ -52,10 +52,6 @@ def search_subsets(
         inf if max_evaluations is None else whole("max_evaluations", max_evaluations),
         inf if max_seconds is None else monotonic() + positive("max_seconds", max_seconds),
     )
-    if outside := [name for name in fixed if name not in task.features]:
-        raise FsqlError(
-            f"The fixed column {outside[0]!r} is not among the features; check features= and exclude=."
-        )
     if criterion is not None and (estimator is not None or scoring is not None):
         raise FsqlError("Give either a criterion, or an estimator and its scoring, not both.")
     if strategy is exact.branch_and_bound:

@@ -7,7 +7,7 @@ from fsql_udfs.kernels.columns import block_at, key_at
 from fsql_udfs.kernels.count_cells import WIDTH
 from fsql_udfs.kernels.count_table import adapt, add, add_exactly
 from fsql_udfs.kernels.grid import grid_at, weights_of, x_index_of, y_index_of
-from fsql_udfs.kernels.index import find, index_at, mass_of, parts_of
+from fsql_udfs.kernels.index import find, index_at, locate, mass_of, parts_of
 from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kernels.memory import (
     WORD,
@@ -63,28 +63,11 @@ def _tally(state: Record, x: Record, y: Record, work: Record) -> None:
 
 
 @inner
-def _locate(index: int, block: Record) -> Pointer:
-    """The cell of each row of a block."""
-    nodes, slots = parts_of(index)
-    keys, cells = int64s(block.keys), int32s(block.spare)
-    if not block.levels:
-        for i in range(block.rows):
-            cells[i] = find(nodes, slots, keys[i])
-        return cells
-    by_code, codes = int32s(block.low), uint8s(block.codes)
-    for code in range(block.levels):
-        by_code[code] = find(nodes, slots, keys[code])
-    for i in range(block.rows):
-        cells[i] = by_code[codes[i]]
-    return cells
-
-
-@inner
 def _pour(state: Record, x: Record, y: Record, weights: Pointer) -> None:
     """`add` for a whole block, in loops that keep many memory reads in flight."""
     grid = state.grid
     x_index, y_index, held = x_index_of(grid), y_index_of(grid), weights_of(grid)
-    rows, columns, width = _locate(x_index, x), _locate(y_index, y), index_at(y_index).cells
+    rows, columns, width = locate(x_index, x), locate(y_index, y), index_at(y_index).cells
     x_mass, y_mass, total = mass_of(x_index), mass_of(y_index), grid_at(grid).total
     x_limit, y_limit, y_rounded = (
         index_at(x_index).share * total,
@@ -118,7 +101,7 @@ def _tick(state: Record, x: Record, y: Record, weights: Pointer) -> None:
     """`_pour` through the byte counters, which leave only one row in many for the grid itself."""
     grid, x_index, y_index = grid_at(state.grid), x_index_of(state.grid), y_index_of(state.grid)
     ticks, shift, classes = state.grid + grid.ticks, grid.shift, index_at(y_index).cells
-    keys, columns, later, waiting = int64s(x.keys), _locate(y_index, y), int32s(x.low), 0
+    keys, columns, later, waiting = int64s(x.keys), locate(y_index, y), int32s(x.low), 0
     bytes_at = int64s(x.spare)
     for i in range(x.rows):
         bytes_at[i] = tick_of(ticks, shift, classes, keys[i], as_int(columns[i]))

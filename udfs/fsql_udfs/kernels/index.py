@@ -7,15 +7,18 @@ from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kernels.memory import (
     WORD,
     Pointer,
+    Record,
     as_int,
     bit_length,
     float64s,
     inlined,
     inner,
     int16s,
+    int32s,
     int64s,
     record,
     shifted,
+    uint8s,
 )
 
 # The header is followed by the nodes; the other arrays lie at these distances from it.
@@ -120,6 +123,23 @@ def find(nodes: Pointer, slots: Pointer, key: int) -> int:
         if entry >= ABSENT:
             return entry
         at = _NODE * (-1 - entry)
+
+
+@inner
+def locate(index: int, block: Record) -> Pointer:
+    """The cell of each row of a block."""
+    nodes, slots = parts_of(index)
+    keys, cells = int64s(block.keys), int32s(block.spare)
+    if not block.levels:
+        for i in range(block.rows):
+            cells[i] = find(nodes, slots, keys[i])
+        return cells
+    by_code, codes = int32s(block.low), uint8s(block.codes)
+    for code in range(block.levels):
+        by_code[code] = find(nodes, slots, keys[code])
+    for i in range(block.rows):
+        cells[i] = by_code[codes[i]]
+    return cells
 
 
 @inlined

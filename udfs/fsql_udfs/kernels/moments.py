@@ -10,7 +10,7 @@ from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Ints
 from fsql_udfs.kernels.columns import block_at, column_at, key_at
 from fsql_udfs.kernels.grid import grid_at, new_grid, y_index_of
-from fsql_udfs.kernels.index import MOST_CELLS, build_index, find, index_at, mass_of, parts_of
+from fsql_udfs.kernels.index import ABSENT, MOST_CELLS, build_index, find, index_at, locate, mass_of, parts_of
 from fsql_udfs.kernels.keys import MISSING
 from fsql_udfs.kernels.memory import (
     WORD,
@@ -21,6 +21,7 @@ from fsql_udfs.kernels.memory import (
     float64s,
     inlined,
     inner,
+    int32s,
     int64s,
     prefetch,
     summing,
@@ -29,7 +30,7 @@ from fsql_udfs.kernels.memory import (
 from fsql_udfs.kernels.rounding import partition, totals
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.sorting import rank
-from fsql_udfs.kernels.state import AHEAD, STATE, cell_of, empty, is_full, state_at
+from fsql_udfs.kernels.state import AHEAD, STATE, cell_of, empty, expect_slot, is_full, state_at
 from fsql_udfs.kernels.work import OUT, WORK, append, state_of
 from fsql_udfs.layouts import (
     CLASS_WIDTH,
@@ -86,9 +87,14 @@ def _absorb_pair(
 @inlined
 def _class_row(state: Record, label: int, weight: float) -> Pointer:
     """The row for a label. Once labels are rounded, the first rows are the index's cells, in order."""
+    cell = find(*parts_of(y_index_of(state.grid)), label) if state.grid else ABSENT
+    return _row_in_cell(state, label, weight, cell)
+
+
+@inlined
+def _row_in_cell(state: Record, label: int, weight: float, cell: int) -> Pointer:
     if state.grid:
         index, grid = y_index_of(state.grid), grid_at(state.grid)
-        cell = find(*parts_of(index), label)
         grid.total += weight
         if cell >= 0 and mass_of(index)[cell] + weight <= index_at(index).share * grid.total:
             mass_of(index)[cell] += weight
@@ -292,24 +298,50 @@ def _round(state: Record) -> None:
 
 
 @separate(WORK)
-def update_classes(work: Record) -> None:
-    """Add one block of a feature, by the values of its label."""
+def _update_many_labels(work: Record) -> None:
+    """Add a block to one summary, fetching each row's place ahead of time."""
+    state, block, label = state_at(work.state), block_at(work.x), block_at(work.y)
+    x, weights = float64s(block.values), float64s(work.weights)
+    cells = locate(y_index_of(state.grid), label) if state.grid else int32s(label.spare)
+    for i in range(block.rows):
+        ahead = min(i + AHEAD, block.rows - 1)
+        if state.grid:
+            prefetch(state.cells + cells[ahead] * CLASS_WIDTH * WORD + WORD * WEIGHT)
+        else:
+            expect_slot(state, 0, key_at(label, ahead))
+        if weights[i] > 0 and x[i] == x[i]:
+            row = _row_in_cell(state, key_at(label, i), weights[i], as_int(cells[i]))
+            _absorb_class(row, weights[i], x[i], _remainder(block, i), 0.0)
+
+
+@separate(WORK)
+def _update_groups(work: Record) -> None:
     block, label, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
-    if work.state and label.levels and not block.wide:
-        _update_coded(state_at(work.state), block, label, weights, work.plain != 0)
-        if is_full(state_at(work.state)):
-            _round(state_at(work.state))
-        return
     x = float64s(block.values)
     for i in range(block.rows):
         _expect_group(work, i + AHEAD, block.rows)
         if weights[i] > 0 and x[i] == x[i]:
             state = state_of(work, i)
-            _absorb_class(
-                _class_row(state, key_at(label, i), weights[i]), weights[i], x[i], _remainder(block, i), 0.0
-            )
+            row = _class_row(state, key_at(label, i), weights[i])
+            _absorb_class(row, weights[i], x[i], _remainder(block, i), 0.0)
             if is_full(state):
                 _round(state)
+
+
+@separate(WORK)
+def update_classes(work: Record) -> None:
+    """Add one block of a feature, by the values of its label."""
+    block, label = block_at(work.x), block_at(work.y)
+    if not work.state:
+        _update_groups(work)
+        return
+    state = state_at(work.state)
+    if label.levels and not block.wide:
+        _update_coded(state, block, label, float64s(work.weights), work.plain != 0)
+    else:
+        _update_many_labels(work)
+    if is_full(state):
+        _round(state)
 
 
 @separate(STATE, STATE)
