@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find fsql udfs -name '*.py')
 
-.PHONY: demo test lint bench reference
+.PHONY: demo test lint bench sweep reference
 
 demo: .venv/.with-nothing .venv/.kernels
 	$(BIN)/fsql demo
@@ -17,6 +17,9 @@ lint: .venv/.with-test .venv/.with-spark
 
 bench: .venv/.with-bench .venv/.kernels
 	$(BIN)/python benchmarks/run.py $(JOBS)
+
+sweep: .venv/.with-bench .venv/.kernels
+	$(BIN)/python benchmarks/sweep.py $(ONLY)
 
 reference: .venv/.with-test
 	$(BIN)/python tests/reference_page.py > docs/reference.md

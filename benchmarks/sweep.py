@@ -23,6 +23,8 @@ from fsql.methods.registry import METHODS  # noqa: E402
 from fsql_udfs.scores import SCORES  # noqa: E402
 
 LONG = 4.0  # seconds; a longer run is made once, and only through the client
+# Each differs from a method that is timed only in a formula or a penalty, so it runs only if it is named.
+ALIKE = "chi2 cramers_v mi info_gain gain_ratio su mdl iv psi ks t_test fisher cmim elastic_net sffs sbfs"
 CHOOSE_FOR_THEMSELVES = ("fcbf", "cfs", "boruta", "rfecv")
 
 
@@ -89,7 +91,7 @@ def cell(con, table, method, title):
     listed = "  ".join(f"{interface} {seconds:.3f}" for interface, seconds in times.items())
     in_sql, ours = times.pop("fs_select", 0), max(times.values())
     peer = PEERS[method.name]
-    within(8, lambda: peer(con, "few", shape, None))  # imports, compiles and starts workers
+    within(40, lambda: peer(con, "few", shape, None))  # imports, compiles and starts workers
     run = partial(within, 1.05 * max(2 * ours, in_sql), lambda: peer(con, table, shape, rows))
     if (theirs := run()) and theirs < 0.5:
         theirs = min(theirs, *(run() or theirs for _ in range(2)))
@@ -117,7 +119,8 @@ def main(names):
     warnings.simplefilter("ignore")
     os.environ["PYTHONWARNINGS"] = "ignore"  # in the peers' workers
     shapes = [title for title in SHAPES if title in names] or list(SHAPES)
-    methods = [method for method in METHODS if method.name in names] or METHODS
+    methods = [method for method in METHODS if method.name in names]
+    methods = methods or [method for method in METHODS if method.name not in ALIKE.split()]
     columns = [column(title, methods) for title in shapes]
     print(f"| method | {' | '.join(shapes)} |\n|---|{'--:|' * len(shapes)}")
     for method, *cells in zip(methods, *columns, strict=True):

@@ -64,7 +64,7 @@ SHAPES = {
     ),
     "nulls": Shape(odd=lambda x, rng: pa.array(x, mask=rng.random(len(x)) < 0.5)),
     "classes": Shape(
-        label=lambda signal: words("class", np.clip((signal + 4) * 12.5, 0, 99).astype(int)), max_rows=10_000
+        label=lambda signal: words("class", signal.argsort().argsort() * 100 // len(signal)), max_rows=10_000
     ),
     "continuous": Shape(label=lambda signal: signal),
     "weights": Shape(options={"weight": "w"}),

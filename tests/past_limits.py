@@ -1,5 +1,6 @@
 """Input past each stated limit. Run as a program, it tries each under a cap, and prints what was raised."""
 
+import gzip
 import json
 import resource
 import signal
@@ -37,10 +38,14 @@ def query(sql):
     return lambda con: con.sql(sql).fetchall()
 
 
-def long_line(con):
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "long.csv")).write_text("x,y\n" + "a,1\n" * 999 + "a" * 40_000_000 + ",0\n")
-        fsql.Client(con).rank(path, "y")
+def long_line(name, opener):
+    def read(con):
+        with tempfile.TemporaryDirectory() as folder:
+            with opener(path := Path(folder, name), "wt") as file:
+                file.write("x,y\n" + "a,1\n" * 999 + "a" * 70_000_000 + ",0\n")
+            fsql.Client(con).rank(path, "y")
+
+    return read
 
 
 def stored(cells, packed):
@@ -89,7 +94,8 @@ CASES = {  # what the message must say, and the call
     "trees": ("trees must be", rank("forest_mdi", trees=10**12)),
     "subsamples": ("subsamples must be", rank("stability", subsamples=10**12)),
     "grids": ("6,000 cells", lambda con: fsql.Client(con).rank(churn(20_000), "label", "mic", alpha=1)),
-    "line": ("Line 1001 of", long_line),
+    "line": ("Line 1001 of", long_line("long.csv", open)),
+    "packed line": ("Line 1001 of", long_line("long.csv.gz", gzip.open)),
     "claimed cells": ("damaged", stored(1 << 40, bytes)),
     "missing cells": ("damaged", stored(blobs.MOST_CELLS, bytes)),
     "packed zeros": ("damaged", stored(1 << 22, lambda: pa.compress(bytes(24 << 22), "zstd", asbytes=True))),

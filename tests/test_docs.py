@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import pyarrow.csv
+import pyarrow.parquet
 import pytest
 
 import fsql
@@ -23,6 +24,7 @@ def test_the_examples_run_and_the_links_hold(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = path.read_text(encoding="utf-8")
     pyarrow.csv.write_csv(churn(), "churn.csv")
+    pyarrow.parquet.write_table(churn(), "churn.parquet")
     with fsql.connect("warehouse.duckdb") as con:
         con.from_arrow(churn()).create("churn")
     with fsql.connect() as con:

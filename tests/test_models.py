@@ -18,8 +18,9 @@ import fsql
 from churn import churn
 from fsql import FsqlError
 from fsql.learn.design import Design
-from fsql.learn.forest import Binned, Growth, bin_column
+from fsql.learn.forest import Binned, Growth
 from fsql.learn.lasso import RowLoss, Solver
+from fsql.learn.tree_bins import bin_columns
 from fsql.learn.tree_walks import added_loss, leaves
 from fsql.methods import meta, models
 
@@ -281,7 +282,7 @@ def test_detours_give_the_loss_of_walking_every_swapped_row(seed, classes, level
 
 def test_one_frequent_value_leaves_bins_for_the_others():
     column = np.concatenate([np.arange(2000.0), np.full(48_000, 9999), [np.nan]])
-    bins = bin_column(column, False, None)
+    (bins,) = bin_columns(column[:, None], np.array([False]), None)
     assert len(np.unique(bins)) > 250
     assert np.all(np.diff(bins.astype(int)) >= 0)
     assert bins[-2] < bins[-1]

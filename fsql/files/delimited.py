@@ -1,11 +1,13 @@
 """SQL over delimited files, and a plain copy of those that DuckDB's strict reader refuses."""
 
 import csv
-import mmap
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import pyarrow as pa
 
 from fsql.duck_sql import literal, quote
 from fsql.files import spellings, sql
@@ -15,6 +17,7 @@ from fsql.files.paths import codec_of, open_text
 from fsql_udfs.errors import FsqlError
 
 _LONGEST_LINE = 16_000_000
+_LINE_ENDS = 1_000  # bytes of empty lines that may follow the last one
 _SAFE_DIGITS = 15  # whole numbers up to this long are exact as doubles
 # The usual markers, which DuckDB's reader takes as they are spelt, in every column. The census finds others.
 _NULLS = ("", " ", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "?", "\\N")
@@ -125,10 +128,13 @@ def scan(
 
 def ends_in_long_line(path: Path) -> bool:
     """Whether the last line is past the limit. DuckDB would leave it out without a word."""
-    if codec_of(path) or path.stat().st_size <= _LONGEST_LINE:
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return all(content.rfind(end, -_LONGEST_LINE, -1000) < 0 for end in (b"\n", b"\r"))
+    with suppress(OSError), pa.input_stream(str(path), compression=codec_of(path)) as stream:
+        if stream.seekable():
+            stream.seek(max(0, stream.size() - _LONGEST_LINE - _LINE_ENDS))
+        while len(block := stream.read(_LONGEST_LINE)) == _LONGEST_LINE:
+            if b"\n" not in block and b"\r" not in block:
+                return True
+    return False  # a file that cannot be read is named later
 
 
 def rewrite(path: Path, layout: Layout, options: ReadOptions, copy: Path) -> Layout:

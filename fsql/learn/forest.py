@@ -9,41 +9,16 @@ from typing import Any, Self
 import numpy as np
 
 from fsql.learn.folds import Fold
+from fsql.learn.tree_bins import bin_columns
 from fsql.learn.tree_walks import added_loss
-from fsql.learn.trees import BINS, grow
+from fsql.learn.trees import grow
 from fsql.options import positive, whole
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
 from fsql_udfs.errors import choose
 from fsql_udfs.threads import cores, parallel_map
 
-_MISSING = BINS - 1
 _CELLS_A_BATCH = 2_000_000  # rows times trees that a thread grows before progress is reported
-
-
-def bin_column(column: Floats, categorical: bool, weights: Floats | None) -> Array:
-    """A bin for each value, without regard to the label. NULL has the last bin.
-
-    Numbers get up to 255 bins of about equal rows, and a frequent value takes only one of them. The
-    commonest levels that repeat get a bin each; all other levels share one.
-    """
-    known = ~np.isnan(column)
-    values, place, counts = np.unique(column[known], return_inverse=True, return_counts=True)
-    if weights is not None:
-        counts = np.maximum(counts, np.bincount(place, weights[known]))
-    if categorical:
-        commonest = np.argsort(-counts, kind="stable")[: _MISSING - 1]
-        commonest = commonest[counts[commonest] > 1]
-        bin_of = np.zeros(len(values))
-        bin_of[commonest] = np.arange(len(commonest)) + 1
-    elif len(values) > _MISSING:
-        capped = np.minimum(counts, len(values) / _MISSING * np.median(counts))
-        bin_of = (np.cumsum(capped) - capped) * (_MISSING / capped.sum())
-    else:
-        bin_of = np.arange(len(values), dtype=np.float64)
-    bins = np.full(len(column), _MISSING, np.uint8)
-    bins[known] = bin_of.astype(np.uint8)[place]
-    return bins
 
 
 @dataclass(frozen=True)
@@ -59,16 +34,14 @@ class Binned:
     @classmethod
     def of(cls, rows: Rows, y: Array, classification: bool) -> Self:
         """Bin every feature of `rows`."""
-        bins = parallel_map(
-            lambda j: bin_column(rows.x[:, j], rows.categorical[j], rows.weights), range(len(rows.features))
-        )
+        bins = bin_columns(rows.x, rows.categorical, rows.weights)
         weights = np.ones(len(y)) if rows.weights is None else rows.weights / rows.weights.mean()
         if not classification:
             y = y / np.abs(y).max()
             y = y - np.average(y, weights=weights)
             y /= np.sqrt(np.average(y**2, weights=weights))
         classes = int(y.max()) + 1 if classification else 0
-        return cls(np.array(bins), rows.categorical, y.astype(np.float64), classes, weights)
+        return cls(bins, rows.categorical, y.astype(np.float64), classes, weights)
 
     def only(self, features: Ints) -> Self:
         """The same rows with some of the features."""
