@@ -208,7 +208,7 @@ def eliminate(tested, job):
     x = job.encoded()
     step = x.shape[1] // (50 if job.wide else len(job.names))
     if tested:
-        return RFECV(job.model(), step=step, cv=FOLDS, scoring=job.scoring(), n_jobs=-1).fit(x, job.y)
+        return RFECV(job.model(), step=step, cv=5, scoring=job.scoring(), n_jobs=-1).fit(x, job.y)
     return RFE(job.model(), n_features_to_select=1, step=step).fit(x, job.y)
 
 
@@ -216,7 +216,7 @@ def search(selector, job, **options):
     x = job.encoded()
     groups = [some.tolist() for some in job.groups.values()]
     x = x.toarray() if sparse.issparse(x) else x  # mlxtend takes no sparse matrix
-    options |= {"scoring": job.scoring(), "cv": FOLDS, "n_jobs": -1, "feature_groups": groups}
+    options |= {"scoring": job.scoring(), "cv": 5, "n_jobs": -1, "feature_groups": groups}
     return selector(job.model(), **options).fit(x, job.y)
 
 
