@@ -130,7 +130,7 @@ def fill_number_sums(table: SqlTable, pairs: NumberSums) -> None:
     wanted: dict[tuple[int, ...], tuple[int, Measure]] = {}
     places = np.empty(pairs.sums.shape, np.int64)
     for i, j in np.ndindex(places.shape[1:]):
-        (x, has_x), (y, has_y) = ((values[p], present[p]) for p in (pairs.left[i], pairs.right[j]))
+        (x, has_x), (y, has_y) = ((values[p], present[p]) for p in (int(pairs.left[i]), int(pairs.right[j])))
         products = ([*has_x, *has_y], [x, *has_y], [x, x, *has_y], [y, *has_x], [y, y, *has_x], [x, y])
         for number, factors in enumerate(products):
             key = tuple(sorted(map(id, factors)))

@@ -78,8 +78,8 @@ def _beyond_pieces(
             return np.asarray(solved - levels_in(solved))
 
         operator = LinearOperator((size, size), inverse, dtype=np.float64)
-        found, vectors = eigsh(operator, count, which="LA", v0=start, tol=_ACCURACY)
-        return 1 / found[::-1] - _SHIFT, vectors[:, ::-1]
+        inverted, basis = eigsh(operator, count, which="LA", v0=start, tol=_ACCURACY)
+        return 1 / inverted[::-1] - _SHIFT, basis[:, ::-1]
 
     operator = LinearOperator((size, size), lambda v: affinity @ v - 3 * levels_in(v), dtype=np.float64)
     solve = partial(eigsh, operator, count, which="LA", v0=start, ncv=max(2 * count + 1, 30))
@@ -87,7 +87,7 @@ def _beyond_pieces(
         found, vectors = solve(tol=_ACCURACY, maxiter=_RESTARTS)
     except ArpackNoConvergence:  # eigenvalues crowd, so any mixture of their vectors is as smooth
         found, vectors = solve(tol=_ROUGH_ACCURACY)
-    return 1 - found[::-1], vectors[:, ::-1]
+    return 1 - np.asarray(found, np.float64)[::-1], np.asarray(vectors, np.float64)[:, ::-1]
 
 
 def _is_thin(affinity: sparse.csr_array) -> bool:
