@@ -115,7 +115,8 @@ def test_results_name_source_columns_and_are_plain_json():
     assert result.subsets_table()["size"].to_pylist() == [1, 2, 3, 4]
 
 
-def test_options_from_sql_and_the_command_line(tmp_path, capsys):
+@pytest.mark.parametrize("spelling", ["--{} {}", "--option {}={}"])
+def test_options_from_sql_and_the_command_line(tmp_path, capsys, spelling):
     con, file = fsql.connect(), tmp_path / "rows.parquet"
     con.from_arrow(ROWS).create("t")
     pq.write_table(ROWS, file)
@@ -123,8 +124,9 @@ def test_options_from_sql_and_the_command_line(tmp_path, capsys):
     options = "{estimator: 'linear', scoring: 'mae', fixed: ['f0'], width: 2}"
     query = f"SELECT feature FROM fs_select('t', 'y', method := 'beam', k := '2-3', options := {options})"
     assert [name for (name,) in con.sql(f"{query} WHERE selected ORDER BY rank").fetchall()] == expected
-    words = "--target y --method beam -k 2-3 --format csv --estimator linear --scoring mae"
-    words += " --fixed f0 --width 2"
+    words = "--target y --method beam -k 2-3 --format csv "
+    given = {"estimator": "linear", "scoring": "mae", "fixed": "f0", "width": 2}
+    words += " ".join(spelling.format(*pair) for pair in given.items())
     assert main(["select", str(file), *words.split()]) == 0
     printed = capsys.readouterr().out
     assert (
