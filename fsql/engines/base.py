@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fsql_udfs.summaries import Summaries
 
 Summary = TypeVar("Summary", bound=Accumulator)
+HEAD_ROWS = 16_384  # enough to show that a label is continuous
 _USUAL_CLASSES = 1_000
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from fsql.duck_sql import chance, kind_of_type, literal, portable, quote
-from fsql.engines.base import Summary, Table
+from fsql.engines.base import HEAD_ROWS, Summary, Table
 from fsql.engines.duck_native import is_native
 from fsql.engines.duck_wait import Answer, awaited
 from fsql.engines.stream import batch_rows, reduce_batches
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from fsql_udfs.scan import Scan
 
 Query = Callable[[str], DuckDBPyRelation]
-_HEAD_ROWS = 16_384  # enough to show that a label is continuous
 
 
 class DuckTable(Table):
@@ -64,11 +63,11 @@ class DuckTable(Table):
 
     def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
         key = f"SELECT {self._class(label)} AS class FROM {self._from}"
-        for rows in (f"{key} LIMIT {_HEAD_ROWS}", key):
+        for rows in (f"{key} LIMIT {HEAD_ROWS}", key):
             counts = self._fetch(f"SELECT class, count(*) AS n FROM ({rows}) GROUP BY ALL LIMIT {most + 1}")
             if len(counts) > most:
                 return None
-            if counts["n"].to_numpy().sum() < _HEAD_ROWS:
+            if counts["n"].to_numpy().sum() < HEAD_ROWS:
                 break
         return dict(zip(counts["class"].to_pylist(), counts["n"].to_pylist(), strict=True))
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fsql.duck_sql import chance
-from fsql.engines.base import Summary, Table
+from fsql.engines.base import HEAD_ROWS, Summary, Table
 from fsql.engines.stream import batch_rows, reduce_batches
 from fsql.progress import Progress
 from fsql_udfs.arrays import Ints
@@ -23,7 +23,6 @@ from fsql_udfs.segments import Key, Numbering, ascending
 
 Read = Callable[[list[str]], Iterable[pa.RecordBatch]]  # all rows of some columns, in that order
 
-_HEAD_ROWS = 16_384  # enough to show that a label is continuous
 _LONG_BATCH = 1 << 20
 _PLAIN = ("int", "uint", "float", "double", "bool", "string", "large_string", "date32", "timestamp")
 
@@ -48,7 +47,7 @@ class ArrowTable(Table):
     def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
         counts: Counter[Any] = Counter()
         for batch in _even(self._read([label]), _LONG_BATCH):
-            for part in (batch[0][:_HEAD_ROWS], batch[0][_HEAD_ROWS:]):
+            for part in (batch[0][:HEAD_ROWS], batch[0][HEAD_ROWS:]):
                 if len(found := pc.value_counts(_classes(part))) > most:
                     return None
                 counts.update(dict(zip(*(side.to_pylist() for side in found.flatten()), strict=True)))
