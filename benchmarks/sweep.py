@@ -1,4 +1,4 @@
-"""Time every method through every interface on every shape of table, beside its fastest peer.
+"""Time the methods that have a peer through each interface, on every shape of table.
 
 `python benchmarks/sweep.py [shape ...] [method ...]` prints a Markdown table of ratios, as docs/benchmarks.md
 explains it. Every time goes to standard error.
