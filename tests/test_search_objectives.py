@@ -59,7 +59,11 @@ def assert_same_subsets(found, expected, tolerance):
         (CANCER, DecisionTreeClassifier(random_state=0), make_scorer(matthews_corrcoef), THIRDS, "estimator"),
     ],
 )
-def test_the_same_subsets_and_fold_scores_as_mlxtend(data, estimator, scoring, cv, path, forward):
+def test_the_same_subsets_and_fold_scores_as_mlxtend(
+    data, estimator, scoring, cv, path, forward, monkeypatch
+):
+    # mlxtend compares versions as text, and so takes scikit-learn 1.10 for older than 1.4.
+    monkeypatch.setattr("mlxtend.feature_selection.utilities.sklearn_version", "1.7", raising=False)
     x, y = data[0][:, :6], data[1]
     k = 4 if forward else 2
     theirs = SequentialFeatureSelector(estimator, k, forward, scoring=scoring, cv=cv).fit(x, y)
@@ -72,6 +76,7 @@ def test_the_same_subsets_and_fold_scores_as_mlxtend(data, estimator, scoring, c
 
 
 EXACT = {"solver": "newton-cholesky", "tol": 1e-12}
+STRONG = {"alpha": 10} if hasattr(lm.LogisticRegression(), "alpha") else {"C": 0.1}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -84,6 +89,7 @@ EXACT = {"solver": "newton-cholesky", "tol": 1e-12}
         ("number", lm.LinearRegression(), "mae"),
         ("number", lm.ElasticNet(0.1, tol=1e-12, max_iter=100_000), "mse"),
         ("two", lm.LogisticRegression(C=0.1, class_weight="balanced", **EXACT), "neg_log_loss"),
+        ("two", lm.LogisticRegression(**STRONG, **EXACT), "neg_log_loss"),
         ("three", lm.LogisticRegression(**EXACT), "auc"),
         ("two", lm.RidgeClassifier(), "average_precision"),
     ],

@@ -62,7 +62,7 @@ def test_categoricals_mixed_columns_and_a_column_called_y():
 
 def test_options_are_parameters_that_a_search_can_tune():
     x, y = planted()
-    selector = Selector("rfe", estimator=LogisticRegression(max_iter=1000))
+    selector = Selector("rfe", estimator=LogisticRegression(C=1, max_iter=1000))
     assert clone(selector).set_params(estimator__C=3, step=2).get_params()["estimator__C"] == 3
     assert selector.get_params()["estimator__C"] == 1
     grid = {"selector__k": [1, 3], "selector__step": [2]}

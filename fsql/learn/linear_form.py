@@ -75,8 +75,10 @@ def _recognise(estimator: Any) -> LinearForm | None:
     if name in ("Lasso", "ElasticNet") and alpha and ratio and ratio <= 1:
         return LinearForm(l2=alpha * (1 - ratio), l1=alpha * ratio, per_row=True, iterative=True)
     plain_l2 = given.get("penalty", "l2") in ("l2", "deprecated") and not given.get("l1_ratio")
-    if name == "LogisticRegression" and inverse and plain_l2 and given["solver"] != "liblinear":
-        return LinearForm(True, 1 / inverse, balanced=balanced, iterative=True)
+    # From scikit-learn 1.10 the penalty is alpha, unless C is given.
+    l2 = alpha if given.get("C", "deprecated") == "deprecated" else inverse and 1 / inverse
+    if name == "LogisticRegression" and l2 and plain_l2 and given["solver"] != "liblinear":
+        return LinearForm(True, l2, balanced=balanced, iterative=True)
     return None
 
 
