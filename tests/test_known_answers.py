@@ -64,7 +64,7 @@ def test_a_missing_label_is_no_class():
 
 
 def test_tests_rank_by_log_p_even_where_p_underflows():
-    weak, strong = tails.chi2_test(np.array([15.0, 10.0]), np.array([20.0, 1.0])).log10_p
+    weak, strong = tails.chi2_tail(np.array([15.0, 10.0]), np.array([20.0, 1.0]))[1]
     assert strong < weak
     result = rank("chi2", a=[0, 1, 0, 1], b=[0, 0, 1, 1], y=[0, 0, 1, 1], w=[3600, 2800, 2800, 3600])
     assert [(row.feature, round(row.score), round(row.log10_p, 1)) for row in result.ranking] == [
@@ -90,12 +90,11 @@ def test_far_tails_agree_with_exact_arithmetic(statistic, between, within):
     top = integrand(mpmath.mpf(statistic))
     steps = [statistic * (1 + 2.0**power) for power in range(-16, 4)]
     area = mpmath.quad(lambda f: mpmath.exp(integrand(f) - top), [statistic, *steps])
-    found = tails.f_test(*(np.array([value], float) for value in (statistic, between, within)))
-    assert found.log10_p[0] == pytest.approx(float((top + mpmath.log(area)) / mpmath.log(10)), rel=1e-8)
+    _, (found,) = tails.f_tail(*(np.array([value], float) for value in (statistic, between, within)))
+    assert found == pytest.approx(float((top + mpmath.log(area)) / mpmath.log(10)), rel=1e-8)
     wanted = mpmath.log10(mpmath.gammainc(between / 2, statistic * between / 2, regularized=True))
-    assert tails.chi2_test(np.array([float(statistic * between)]), np.array([float(between)])).log10_p[
-        0
-    ] == pytest.approx(float(wanted))
+    _, (found,) = tails.chi2_tail(np.array([float(statistic * between)]), np.array([float(between)]))
+    assert found == pytest.approx(float(wanted))
 
 
 def test_iv_with_an_empty_cell(routed):

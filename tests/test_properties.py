@@ -49,7 +49,7 @@ def test_any_split_and_order_gives_the_reference_score(method, rows, data):
     for start, stop in zip([0, *cuts], [*cuts, len(rows)], strict=True):
         merged.merge(pickle.loads(pickle.dumps(scanned(score, shuffled[start:stop], label_type))))
     whole, parts = (
-        compute(score, scan.summaries()).values[0] for scan in (scanned(score, rows, label_type), merged)
+        compute(score, scan.summaries())["value"][0] for scan in (scanned(score, rows, label_type), merged)
     )
     assert parts == pytest.approx(whole, rel=1e-9, abs=1e-12, nan_ok=True)
     wanted = reference.score(method, *map(list, zip(*rows, strict=True)))

@@ -6,7 +6,7 @@ import pyarrow as pa
 from fsql_udfs.arrays import Floats
 from fsql_udfs.binning import width_edges
 from fsql_udfs.kinds import as_numbers
-from fsql_udfs.levels import check_bins, feature_levels
+from fsql_udfs.levels import check_bins, feature_opens
 from fsql_udfs.scan import Scan
 from fsql_udfs.summaries import values_of
 
@@ -23,8 +23,8 @@ def cut_points(rows: pa.StructArray, binning: str, bins: int | None) -> Floats:
     scan = Scan(["x"], "y" if rows.type.num_fields > 1 else None)
     scan.update(pa.RecordBatch.from_struct_array(rows).filter(~np.isnan(x)))
     summary = scan.summaries()
-    levels, _ = feature_levels(summary, bins, binning)
-    firsts = values_of(summary.x_keys[np.flatnonzero(np.diff(levels)) + 1])
+    firsts = values_of(summary.x_keys[np.flatnonzero(feature_opens(summary, bins, binning))[1:]])
+
     # A long column's summary has rounded its values down, so the neighbours of a cut come from the rows.
     if scan.target is not None:
         x = x[~rows.field("y").is_null(nan_is_null=True).to_numpy(zero_copy_only=False)]

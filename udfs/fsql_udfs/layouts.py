@@ -48,7 +48,8 @@ COUNT_WIDTH, CLASS_WIDTH, PAIR_WIDTH = 3, 6, 10
 
 EXACT_CELLS = 100_000  # a summary with more distinct cells may round a continuous axis
 MOST_LISTS = 20_000
-MOST_BINS = 10_000
+DEFAULT_BINS, MOST_BINS = 10, 10_000
+MOST_WHOLE_NUMBERS = 64  # that each get a level of their own
 
 (
     OK,

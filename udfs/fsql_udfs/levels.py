@@ -1,22 +1,21 @@
-"""The rule that turns a column's values into levels."""
+"""The levels of a batch of count summaries, by the default rule or by another binning."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
 
 import numpy as np
 
 from fsql_udfs import layouts as lay
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.errors import FsqlError, choose
-from fsql_udfs.jit import jit
-from fsql_udfs.kernels.keys import MISSING, value_of
-from fsql_udfs.kernels.memory import float_of
+from fsql_udfs.kernels.default_bins import open_levels
+from fsql_udfs.kernels.keys import MISSING
+from fsql_udfs.kernels.memory import WORD, int64s
+from fsql_udfs.kernels.separate import separate
 from fsql_udfs.summaries import Summaries, sums, values_of
 
-DEFAULT_BINS = 10
-MOST_WHOLE_NUMBERS = 64
 BALANCED = "balanced"
-_DRAW = 1 - 1e-12  # fractional weights that draw exactly must not be parted by rounding
 
 
 @dataclass(frozen=True)
@@ -35,104 +34,57 @@ def check_bins(bins: object) -> None:
         raise FsqlError(f"bins must be a whole number from 2 to {lay.MOST_BINS:,}, not {bins!r}.")
 
 
-@jit()
-def assign(keys: Ints, starts: Ints, cells: Ints, axis: int, kinds: Ints, bins: Ints) -> tuple[Ints, Ints]:
-    """The level of every key of a batch, and where each column's levels start.
-
-    Where `bins` is not positive, the default holds.
-    """
-    mass = np.zeros(len(keys))
-    for i in range(len(cells)):
-        mass[cells[i, axis]] += float_of(cells[i, lay.WEIGHT])
-    levels, level_starts = np.empty(len(keys), np.int64), np.zeros(len(starts), np.int64)
-    level = 0
-    for column in range(len(kinds)):
-        first, end = starts[column], starts[column + 1]
-        stop = end - (end > first and keys[end - 1] == MISSING)
-        groups = bins[column] if bins[column] > 0 else DEFAULT_BINS
-        apart = kinds[column] == lay.CATEGORY or stop - first <= groups
-        if not apart and bins[column] <= 0 and stop - first <= MOST_WHOLE_NUMBERS:
-            apart = True
-            for i in range(first, stop):
-                apart &= value_of(keys[i]) == np.floor(value_of(keys[i]))
-        left = held = 0.0
-        for i in range(first, stop):
-            left += mass[i]
-        for i in range(first, end):
-            # A bin takes a value if the middle of its rows lies within the bin's fair share.
-            if i > first and (
-                apart or i == stop or (groups > 1 and (2 * held + mass[i]) * groups >= 2 * left * _DRAW)
-            ):
-                level, groups, left, held = level + 1, groups - 1, left - held, 0.0
-            levels[i] = level
-            held += mass[i]
-        level += end > first
-        level_starts[column + 1] = level
-    return levels, level_starts
-
-
-def label_levels(summaries: Summaries) -> tuple[Ints, Ints]:
-    """`assign` for the labels, which `bins` never touches."""
-    kinds = summaries.headers["y_kind"].astype(np.int64)
-    return assign(summaries.y_keys, summaries.y_starts, summaries.cells, lay.Y, kinds, np.zeros_like(kinds))
-
-
-def feature_levels(
-    summaries: Summaries, bins: int | None = None, binning: str = BALANCED
-) -> tuple[Ints, Ints]:
-    """`assign` for the features. Without `bins`, each summary's own holds."""
+def feature_opens(summaries: Summaries, bins: int | None = None, binning: str = BALANCED) -> Ints:
+    """1 for each feature key that starts a level, and else 0."""
     check_bins(bins)
-    headers = summaries.headers
-    counts = headers["bins"].astype(np.int64) if bins is None else np.full(len(summaries), bins, np.int64)
-    levels, starts = assign(
-        summaries.x_keys,
-        summaries.x_starts,
-        summaries.cells,
-        lay.X,
-        headers["x_kind"].astype(np.int64),
-        counts,
-    )
-    return (levels, starts) if binning == BALANCED else _rebinned(summaries, levels, starts, bins, binning)
+    kinds = summaries.headers["x_kind"]
+    opens = _by_default(summaries.x_keys, summaries.x_mass, summaries.x_starts, kinds, bins or 0)
+    if binning != BALANCED:
+        for position, own in enumerate(np.split(opens, summaries.x_starts[1:-1])):
+            _rebin(summaries[position], own, bins, binning)
+    return opens
 
 
 def levels_of(summaries: Summaries, bins: int | None = None, binning: str = BALANCED) -> list[Levels]:
     """The levels of each feature of a batch of counts. For a label's, summarise it as a feature."""
-    levels, starts = feature_levels(summaries, bins, binning)
-    firsts = summaries.x_keys[np.flatnonzero(np.diff(levels, prepend=-1))]
-    weights = sums(levels[summaries.x], summaries.weights, len(firsts))
+    places = np.flatnonzero(feature_opens(summaries, bins, binning))
+    firsts, weights = summaries.x_keys[places], np.add.reduceat(summaries.x_mass, places)
+    starts, integers = np.searchsorted(places, summaries.x_starts), summaries.headers["integers"]
+    values = np.where(np.repeat(integers, np.diff(starts)), values_of(firsts, True), values_of(firsts))
     return [
-        Levels(
-            bool(ordered), firsts[start:stop], values_of(firsts[start:stop], integers), weights[start:stop]
-        )
-        for start, stop, ordered, integers in zip(
-            starts[:-1], starts[1:], summaries.x_ordered, summaries.headers["integers"], strict=True
+        Levels(ordered, firsts[start:stop], values[start:stop], weights[start:stop])
+        for ordered, (start, stop) in zip(
+            summaries.x_ordered.tolist(), pairwise(starts.tolist()), strict=True
         )
     ]
 
 
-def _rebinned(
-    summaries: Summaries, levels: Ints, starts: Ints, bins: int | None, binning: str
-) -> tuple[Ints, Ints]:
-    """Levels by another binning. An unsupervised one spares columns of few values, like the default."""
+def _by_default(keys: Ints, mass: Floats, starts: Ints, kinds: Array, bins: int) -> Ints:
+    opens, kinds = np.empty(len(keys), np.int64), kinds.astype(np.int64)
+    _open_each(len(kinds), int(bins), *(array.ctypes.data for array in (keys, mass, starts, kinds, opens)))
+    return opens
+
+
+@separate(int, int, int, int, int, int, int)
+def _open_each(count: int, bins: int, keys: int, mass: int, starts: int, kinds: int, opens: int) -> None:
+    for i in range(count):
+        at, size = WORD * int64s(starts)[i], int64s(starts)[i + 1] - int64s(starts)[i]
+        open_levels(keys + at, mass + at, size, int64s(kinds)[i], bins, opens + at)
+
+
+def _rebin(one: Summaries, opens: Ints, bins: int | None, binning: str) -> None:
+    """Change one feature's levels. An unsupervised binning spares columns of few values, like the default."""
     from fsql_udfs.binning import BINNINGS, SUPERVISED
 
     binning = choose("binning", binning, [BALANCED, *BINNINGS])
-    found = []
-    for position in range(len(summaries)):
-        one = summaries[position]
-        own = levels[summaries.x_starts[position] : summaries.x_starts[position + 1]] - starts[position]
-        present = np.count_nonzero(one.x_keys != MISSING)
-        if (
-            binning != BALANCED
-            and one.x_ordered[0]
-            and present
-            and (binning in SUPERVISED or own[-1] + 1 < len(own))
-        ):
-            classes, (_, width) = label_levels(one) if binning in SUPERVISED else (0 * one.y_keys, (0, 1))
-            counts = sums(one.x * width + classes[one.y], one.weights, len(own) * width).reshape(-1, width)
-            values = values_of(one.x_keys[:present], one.headers["integers"][0])
-            own[:present] = BINNINGS[binning](values, counts[:present], bins)
-            own[present:] = own[present - 1] + 1
-        found.append(own)
-    starts = np.cumsum([0, *(own[-1] + 1 if len(own) else 0 for own in found)])
-    return np.concatenate([own + start for own, start in zip(found, starts, strict=False)]), starts
+    present, supervised = np.count_nonzero(one.x_keys != MISSING), binning in SUPERVISED
+    if binning == BALANCED or not one.x_ordered[0] or not present or (opens.all() and not supervised):
+        return
+    classes = np.zeros_like(one.y_keys)
+    if supervised:
+        mass = sums(one.y, one.weights, len(classes))
+        classes = np.cumsum(_by_default(one.y_keys, mass, one.y_starts, one.headers["y_kind"], 0)) - 1
+    width = classes[-1] + 1
+    counts = sums(one.x * width + classes[one.y], one.weights, len(opens) * width).reshape(-1, width)
+    values = values_of(one.x_keys[:present], one.headers["integers"][0])
+    opens[:present] = np.diff(BINNINGS[binning](values, counts[:present], bins), prepend=-1)

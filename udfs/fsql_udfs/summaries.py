@@ -1,4 +1,4 @@
-"""A batch of finished summaries, as flat arrays. Every score works on a whole batch at once."""
+"""A batch of finished summaries, as flat arrays."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +9,6 @@ from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
 from fsql_udfs.kernels.keys import MISSING, WIDE, WIDE_KEY
 from fsql_udfs.layouts import Family
-
-
-def owners(starts: Ints) -> Ints:
-    """For each item of some runs that begin at `starts`, the number of its run."""
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
 def sums(ids: Array, values: Array, size: int) -> Floats:
@@ -39,7 +34,7 @@ class Summaries:
 
     family: Family
     headers: Array  # `kernels.state.STATE`: `rows`, `skipped`, `x_kind`, `y_kind`, `bins`, `rounded` ...
-    cells: Ints  # words as `layouts` names them; X and Y are places in `x_keys` and `y_keys`
+    cells: Ints  # words as `layouts` names them; X and Y are places among the owner's keys
     x_keys: Ints
     y_keys: Ints
     cell_starts: Ints
@@ -54,36 +49,36 @@ class Summaries:
         cell, x, y = (
             starts[position : position + 2] for starts in (self.cell_starts, self.x_starts, self.y_starts)
         )
-        cells = self.cells[cell[0] : cell[1]].copy()
-        cells[:, lay.X] -= x[0]
-        cells[:, lay.Y] -= y[0]
         keys = self.x_keys[x[0] : x[1]], self.y_keys[y[0] : y[1]]
         header = self.headers[position : position + 1]
-        return Summaries(self.family, header, cells, *keys, cell - cell[0], x - x[0], y - y[0])
-
-    def word(self, which: int) -> Floats:
-        """The weight, or one of the moments, of every cell."""
-        return self.cells[:, which].view(np.float64)
+        return Summaries(
+            self.family, header, self.cells[cell[0] : cell[1]], *keys, cell - cell[0], x - x[0], y - y[0]
+        )
 
     @property
     def x(self) -> Ints:
         """Each cell's place in `x_keys`."""
-        return self.cells[:, lay.X]
+        return np.asarray(self.cells[:, lay.X] + self.x_starts[self.owner])
 
     @property
     def y(self) -> Ints:
         """Each cell's place in `y_keys`."""
-        return self.cells[:, lay.Y]
+        return np.asarray(self.cells[:, lay.Y] + self.y_starts[self.owner])
 
     @property
     def weights(self) -> Floats:
         """Each cell's weight."""
-        return self.word(lay.WEIGHT)
+        return self.cells[:, lay.WEIGHT].view(np.float64)
+
+    @cached_property
+    def x_mass(self) -> Floats:
+        """Each feature key's weight."""
+        return sums(self.x, self.weights, len(self.x_keys))
 
     @cached_property
     def owner(self) -> Ints:
         """Each cell's summary."""
-        return owners(self.cell_starts)
+        return np.repeat(np.arange(len(self)), np.diff(self.cell_starts))
 
     @property
     def x_ordered(self) -> Bools:
@@ -94,14 +89,3 @@ class Summaries:
     def y_ordered(self) -> Bools:
         """Whether each summary's label can be taken as numbers."""
         return np.asarray(self.headers["y_kind"] <= lay.BOOLEAN)
-
-    @cached_property
-    def positive(self) -> Ints:
-        """The place in `y_keys` of the greater class of each two-class label, and -1 for other labels."""
-        places = np.where(np.diff(self.y_starts) == 2, self.y_starts[:-1] + 1, -1)
-        texts = np.flatnonzero((places >= 0) & (self.headers["top_text"] != 0))
-        second, top = places[texts], self.headers["top_key"][texts]
-        places[texts] = np.where(
-            self.y_keys[second] == top, second, np.where(self.y_keys[second - 1] == top, second - 1, -1)
-        )
-        return places

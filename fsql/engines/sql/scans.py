@@ -21,7 +21,6 @@ from fsql_udfs.layouts import Family
 from fsql_udfs.levels import levels_of
 from fsql_udfs.scan import Scan, Snapshot
 from fsql_udfs.segments import Key, segment_keys
-from fsql_udfs.summaries import sums
 
 _FEW_VALUES = 4_096  # a column with no more is grouped by value, however many rows there are
 _BUCKETS, _LABEL_BUCKETS = 2_048, 80
@@ -119,7 +118,7 @@ def _bucketed_label(table: SqlTable, name: str, weight: str | None, buckets: int
     values = cuts.values_at(column, summary.x_keys)
     if values is None or len(values) <= 2 * buckets:
         return column
-    balanced = cuts.balanced(values, sums(summary.x, summary.weights, len(values)), buckets)
+    balanced = cuts.balanced(values, summary.x_mass, buckets)
     levels = values[np.isin(summary.x_keys, levels_of(summary)[0].keys)]
     return column.bucketed(np.union1d(balanced, levels))
 

@@ -12,7 +12,9 @@ class Filter(Method):
     """A method whose options are those of its score."""
 
     def options(self) -> dict[str, Any]:
-        return keyword_options(SCORES[self.name].load())
+        from fsql_udfs.scores.scored import compute
+
+        return {name: keyword_options(compute)[name] for name in SCORES[self.name].options}
 
 
 METHODS = tuple(
@@ -27,5 +29,5 @@ METHODS = tuple(
         direction=score.direction,
     )
     for name, score in SCORES.items()
-    if name not in ("mic", "mice")
+    if score.compiled
 )

@@ -12,10 +12,11 @@ from fsql_udfs.arrays import Array
 from fsql_udfs.errors import FsqlError, choose
 from fsql_udfs.levels import BALANCED, check_bins
 from fsql_udfs.scan import Scan
-from fsql_udfs.scores import Score
-from fsql_udfs.scores.scored import compute
+from fsql_udfs.scores import Score, notes
+from fsql_udfs.scores.scored import compute, p_values
 from fsql_udfs.summaries import Summaries
 
+_NOTES = np.array([text for _, text in sorted(notes.TEXTS.items())], object)
 _ALWAYS_AT_ONCE = 128  # columns
 _VALUES_AT_ONCE = 25_000_000  # that exact summaries may hold: about 1 GB
 _VALUES_A_COLUMN = 200_000
@@ -55,16 +56,15 @@ def check_options(options: dict[str, Any]) -> None:
 
 def score_scan(scan: Scan, score: Score, **options: Any) -> Sheet:
     """The scores of a finished scan, with its segments in order and its columns not yet ranked."""
-    tested = True
     if "binning" in options:
         from fsql_udfs.binning import SUPERVISED
 
-        tested = options["binning"] not in SUPERVISED
+        score = replace(score, test=None, by_p_value=False) if options["binning"] in SUPERVISED else score
     scan.sort_segments()
     cells = np.repeat(cells_of(list(map(FeatureScore, scan.features)))[None], len(scan.segments), axis=0)
     found = {name: np.empty(cells.size, np.int64) for name in ("rows", "skipped")}
     start = 0
-    for batch in scan.map(lambda summaries: _fields(summaries, score, tested, options)):
+    for batch in scan.map(lambda summaries: _fields(summaries, score, options)):
         for name, values in batch.items():
             (found[name] if name in found else cells.ravel()[name])[start : start + len(values)] = values
         start += len(values)
@@ -72,21 +72,19 @@ def score_scan(scan: Scan, score: Score, **options: Any) -> Sheet:
     return Sheet(scan.segments, cells, rows, skipped)
 
 
-def _fields(summaries: Summaries, score: Score, tested: bool, options: dict[str, Any]) -> dict[str, Array]:
+def _fields(summaries: Summaries, score: Score, options: dict[str, Any]) -> dict[str, Array]:
     """For each summary: the fields of its cell, and the rows used and skipped."""
-    scored = compute(score, summaries, **options)
-    if not tested:
-        scored.test = None
-    test, values = scored.tested(), scored.values
+    found = compute(score, summaries, **options)
+    values, (p_value, log10_p) = found["value"], p_values(score, found)
     merits = {"from_zero": np.abs(values), "from_half": np.abs(2 * values - 1)}.get(score.direction, values)
     return {
         "score": values,
-        "merit": 0.0 - test.log10_p if score.by_p_value and tested else merits,
-        "p_value": test.p_value,
-        "log10_p": test.log10_p,
-        "n": scored.n,
-        "note": scored.notes(),
-        "constant": scored.constant,
+        "merit": 0.0 - log10_p if score.by_p_value else merits,
+        "p_value": p_value,
+        "log10_p": log10_p,
+        "n": found["n"],
+        "note": _NOTES[found["note"]],
+        "constant": found["constant"],
         "rows": summaries.headers["rows"],
         "skipped": summaries.headers["skipped"],
     }

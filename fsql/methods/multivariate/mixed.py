@@ -31,8 +31,8 @@ class Strengths(NamedTuple):
     def beyond_chance(self, categories: Bools, scale: float) -> Floats:
         """`value` less chance: Bergsma's V for two `categories`, and else Kelley's epsilon."""
         n, squared = self.n * scale, self.value**2
-        bergsma = cramers_v_of(squared * self.fewer, self.fewer + 1, self.more + 1, n)
         with np.errstate(invalid="ignore", divide="ignore"):
+            bergsma = cramers_v_of(squared * self.fewer, self.fewer + 1, self.more + 1, n)
             chance = self.more / (n - 1)
             kelley = np.sqrt(np.clip((squared - chance) / (1 - chance), 0, 1))
         return np.where((chance < 1) & ~np.isnan(squared), np.where(categories, bergsma, kelley), np.nan)

@@ -8,11 +8,12 @@ import numpy as np
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql_udfs.arrays import Bools
 from fsql_udfs.coding import Coding, Rule
-from fsql_udfs.levels import BALANCED, DEFAULT_BINS, MOST_WHOLE_NUMBERS, check_bins, levels_of
+from fsql_udfs.layouts import DEFAULT_BINS, MOST_WHOLE_NUMBERS
+from fsql_udfs.levels import BALANCED, check_bins, levels_of
 from fsql_udfs.scan import Scan
+from fsql_udfs.scores import SCORES
 from fsql_udfs.scores.chance import expected_mi
-from fsql_udfs.scores.information import mi
-from fsql_udfs.scores.tables import tabulate
+from fsql_udfs.scores.scored import compute
 from fsql_udfs.summaries import values_of
 
 NOISE = "no better than chance"
@@ -32,7 +33,7 @@ class Survey:
         scan = Scan(names, task.target, task.weight)
         self._summaries = summaries = task.table.summarise(scan)
         self._binning = bins, binning
-        levels = levels_of(summaries, bins, binning)
+        self._levels = levels = levels_of(summaries, bins, binning)
         if task.target is not None and self._binning != (None, BALANCED):
             (levels[-1],) = levels_of(summaries[self.label])
         self.rows, self.skipped = int(summaries.headers["rows"][-1]), int(summaries.headers["skipped"][-1])
@@ -64,12 +65,11 @@ class Survey:
 
     def beats_chance(self, column: int) -> bool:
         """Whether a column tells clearly more about the label than a shuffled copy of it would."""
-        summary, scale = self._summaries[column], self.chance_scale
-        bins, binning = self._binning
-        tables = tabulate(summary, bins, binning)
-        expected = expected_mi(tables.rows.totals * scale, tables.columns.totals * scale)
+        (bins, binning), scale = self._binning, self.chance_scale
+        (found,) = compute(SCORES["mi"], self._summaries[column], bins=bins, binning=binning)
+        expected = expected_mi(self._levels[column].weights * scale, self._levels[self.label].weights * scale)
         error = np.sqrt(expected / (self.weight * scale))  # as for a chi-square statistic
-        return bool(mi(summary, bins=bins, binning=binning).values[0] > expected + _STANDARD_ERRORS * error)
+        return bool(found["value"] > expected + _STANDARD_ERRORS * error)
 
     def with_numbers(self) -> Coding:
         """The coding, with each ordered column's centre and unit: a middle value, and half the range."""

@@ -50,9 +50,9 @@ def merge(target: Record, source: Record) -> None:
 @inner
 def _append_cells(out: Record, cells: Cells, x_keys: Ints, y_keys: Ints) -> None:
     x, y, weights = cells
-    address, x_first, y_first = append(out, x_keys, y_keys, WIDTH * len(x))
+    address = append(out, x_keys, y_keys, WIDTH * len(x))
     for i in range(len(x)):
-        int64s(address)[WIDTH * i + X], int64s(address)[WIDTH * i + Y] = x_first + x[i], y_first + y[i]
+        int64s(address)[WIDTH * i + X], int64s(address)[WIDTH * i + Y] = x[i], y[i]
         float64s(address)[WIDTH * i + WEIGHT] = weights[i]
 
 

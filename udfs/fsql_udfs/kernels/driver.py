@@ -266,6 +266,15 @@ def merge(family: int, count: int, targets: int, sources: int) -> int:
     return lay.OK
 
 
+@inlined
+def export_one(family: int, state: Record, out: Record) -> None:
+    """Append one summary."""
+    if family == _COUNTS and (state.count or state.grid):
+        counts.export(state, out)
+    elif state.count:
+        moments.export(state, out)
+
+
 @separate(int, int, int, int, int, int)
 def export(family: int, count: int, states: int, headers: int, ends: int, address: int) -> int:
     """Append summaries to the `OUT` at an address until it has enough, and return how many.
@@ -274,12 +283,8 @@ def export(family: int, count: int, states: int, headers: int, ends: int, addres
     """
     out = out_at(address)
     for i in range(count):
-        state = state_at(int64s(states)[i])
         copy(headers + i * STATE_BYTES, int64s(states)[i], STATE_BYTES)
-        if family == _COUNTS and (state.count or state.grid):
-            counts.export(state, out)
-        elif state.count:
-            moments.export(state, out)
+        export_one(family, state_at(int64s(states)[i]), out)
         sizes = int64s(ends + 3 * WORD * i)
         sizes[0], sizes[1], sizes[2] = out.cells_size, out.x_size, out.y_size
         if out.cells_size >= out.enough:

@@ -363,9 +363,9 @@ def merge(target: Record, source: Record) -> None:
 def export(state: Record, out: Record) -> None:
     """Every row is `PAIR_WIDTH` words long here, so that both kinds can stand in one array."""
     rows, keys, _, _ = _by_label(state, out.final != 0 and state.rounded != 0, True)
-    address, _, first = append(out, keys[:0], keys, len(keys) * PAIR_WIDTH)
+    address = append(out, keys[:0], keys, len(keys) * PAIR_WIDTH)
     words, width = int64s(address), state.width
     for i in range(len(keys)):
-        words[i * PAIR_WIDTH + X], words[i * PAIR_WIDTH + Y] = 0, first + i
+        words[i * PAIR_WIDTH + X], words[i * PAIR_WIDTH + Y] = 0, i
         for word in range(WEIGHT, PAIR_WIDTH):
             words[i * PAIR_WIDTH + word] = rows[i * width + word] if word < width else 0

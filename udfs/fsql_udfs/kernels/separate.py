@@ -18,11 +18,12 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import ConcreteTemplate, infer_global
-from numba.extending import lower_builtin
+from numba.extending import intrinsic, lower_builtin
 
 from fsql_udfs.jit import Function, jit
 from fsql_udfs.lifetimes import immortal, interrupts_kept
 
+_SLOT = ir.ArrayType(ir.IntType(64), 2)
 _ADDRESS, _LOADER = 0, 1
 
 
@@ -56,17 +57,36 @@ def separate(*parameters: Any) -> Callable[[Function], Function]:
         llvmlite.binding.add_symbol(symbol, ctypes.addressof(slot))  # so that cached code holds no address
         template = type(symbol, (ConcreteTemplate,), {"key": from_python, "cases": [signature]})
         infer_global(from_python, types.Function(template))
-        lower_builtin(from_python, *given)(lambda *state: _call_through(symbol, *state))
+        lower_builtin(from_python, *given)(lambda *state: _call_by_name(symbol, *state))
+        vars(from_python)["slot"] = ctypes.addressof(slot)
         return cast(Function, from_python)
 
     return declare
 
 
-def _call_through(symbol: str, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def slot_of(kernel: Callable[..., Any]) -> int:
+    """What `call_kernel` knows a separate kernel by, within this process."""
+    return int(vars(kernel)["slot"])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call_kernel(context: Any, slot: Any, first: Any, second: Any) -> Any:
+    """Call a separate kernel of two records, which is chosen at run time and returns an int."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = builder.inttoptr(arguments[0], _SLOT.as_pointer())
+        return _call_through(words, context, builder, types.int64(first, second), arguments[1:])
+
+    return types.int64(types.int64, first, second), lower
+
+
+def _call_by_name(symbol: str, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    slot = builder.module.globals.get(symbol) or ir.GlobalVariable(builder.module, _SLOT, symbol)
+    return _call_through(slot, context, builder, signature, arguments)
+
+
+def _call_through(slot: Any, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     word, calls = ir.IntType(64), context.call_conv
-    slot = builder.module.globals.get(symbol) or ir.GlobalVariable(
-        builder.module, ir.ArrayType(word, 2), symbol
-    )
 
     def read(place: int) -> Any:
         return builder.load(builder.gep(slot, [word(0), word(place)]))

@@ -37,7 +37,7 @@ WORK, work_at = record(
 OUT, out_at = record(
     final=np.int64,  # whether to round for scoring, or to keep all that a later merge needs
     enough=np.int64,  # the words of cells after which to stop
-    cells=np.int64,  # rows as in a summary, sorted, with places in `x_keys` and `y_keys` for keys
+    cells=np.int64,  # rows as in a summary, sorted, with places among its own keys for keys
     cells_size=np.int64,
     x_keys=np.int64,
     x_size=np.int64,
@@ -62,12 +62,12 @@ def _extended(address: int, size: int, more: int) -> int:
 
 
 @inner
-def append(out: Record, x_keys: Ints, y_keys: Ints, words: int) -> tuple[int, int, int]:
-    """Add a summary's keys. Returns where its `words` of cells go, and the places of its first keys."""
+def append(out: Record, x_keys: Ints, y_keys: Ints, words: int) -> int:
+    """Add a summary's keys, and return where its `words` of cells go."""
     out.cells = _extended(out.cells, out.cells_size, words)
     out.x_keys = _extended(out.x_keys, out.x_size, len(x_keys))
     out.y_keys = _extended(out.y_keys, out.y_size, len(y_keys))
-    places = out.cells + WORD * out.cells_size, out.x_size, out.y_size
+    address: int = out.cells + WORD * out.cells_size
     for i in range(len(x_keys)):
         int64s(out.x_keys)[out.x_size + i] = x_keys[i]
     for i in range(len(y_keys)):
@@ -75,4 +75,4 @@ def append(out: Record, x_keys: Ints, y_keys: Ints, words: int) -> tuple[int, in
     out.cells_size += words
     out.x_size += len(x_keys)
     out.y_size += len(y_keys)
-    return places
+    return address

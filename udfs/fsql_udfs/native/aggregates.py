@@ -13,6 +13,7 @@ import numpy as np
 from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Array
 from fsql_udfs.jit import can_cache
+from fsql_udfs.kernels.separate import slot_of
 from fsql_udfs.layouts import Family
 from fsql_udfs.lifetimes import interrupts_kept
 from fsql_udfs.native import api, callbacks
@@ -57,17 +58,22 @@ class Aggregates:
         size = len(TEST_FIELDS)
         names = (ctypes.c_char_p * size)(*(name.encode() for name in TEST_FIELDS))
         test = api.call("create_struct_type", (api.Handle * size)(*[number] * size), names, size)
-        added = self._add(connection, "fs_scan", number, {(callbacks.SCAN, 0, 0, 0, 0, 0): [blob, anything]})
+        added = self._add(
+            connection, "fs_scan", number, {(callbacks.SCAN, 0, 0, 0, 0, 0, 0): [blob, anything]}
+        )
         numbers = api.call("create_list_type", number)
         added &= self._add(
-            connection, "fs_laplacian", numbers, {(callbacks.LAPLACIAN, Family.LISTS, 0, 0, 0, 0): [numbers]}
+            connection,
+            "fs_laplacian",
+            numbers,
+            {(callbacks.LAPLACIAN, Family.LISTS, 0, 0, 0, 0, 0): [numbers]},
         )
         for place, aggregate in enumerate(AGGREGATES):
-            forms = _LABELLED if aggregate.score.labelled else _UNLABELLED
+            score = aggregate.score
+            kernel = slot_of(score.load()) if score.compiled and not aggregate.test else 0
             overloads = {
-                (place, int(aggregate.score.family), aggregate.score.numbers_only, *form): [anything]
-                * (max(form) + 1)
-                for form in forms
+                (place, int(score.family), score.numbers_only, *form, kernel): [anything] * (max(form) + 1)
+                for form in (_LABELLED if score.labelled else _UNLABELLED)
             }
             added &= self._add(connection, aggregate.name, test if aggregate.test else number, overloads)
         for sql_type in (anything, number, numbers, blob, test):

@@ -1,4 +1,4 @@
-"""Finishing an aggregate, in Python: summaries become scores, or go to the scan that waits for them."""
+"""Finishing an aggregate in Python: summaries become tests or scores, or go to the scan that waits."""
 
 import ctypes
 from collections.abc import Mapping

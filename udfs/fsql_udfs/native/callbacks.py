@@ -25,6 +25,7 @@ from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import STATE, STATE_BYTES, release
 from fsql_udfs.kernels.work import ROWS, rows_at
 from fsql_udfs.native.plans import COUNT, FAMILY, FEATURES, LABEL, NUMBERS_ONLY, RUN, WEIGHT
+from fsql_udfs.native.scoring import write_scores
 from fsql_udfs.native.vectors import data_of, describe, linked, validity_of
 
 _size_of = linked("data_chunk_get_size", 1)
@@ -50,6 +51,7 @@ CALL, _call_at = record(
     label=np.int64,
     bins=np.int64,
     weight=np.int64,
+    kernel=np.int64,  # the score's `slot_of`, or 0 if Python writes the answers
 )
 SCAN = -1  # the `number` of `fs_scan`, which takes a plan and a whole row
 LAPLACIAN = -2
@@ -235,8 +237,20 @@ def combine(info: int, sources: int, targets: int, count: int) -> int:
 
 
 def finalise(info: int, groups: int, vector: int, count: int, offset: int) -> int:
+    try:
+        spec = _call_at(_info_of(info))
+        if spec.kernel:
+            write_scores(spec.kernel, spec.family, groups, count, vector, offset)
+        problem = lay.OK if spec.kernel else _ask_python(spec, info, groups, vector, count, offset)
+    except Exception:
+        problem = lay.FAILED
+    return _report(info, problem)
+
+
+@inlined
+def _ask_python(spec: Record, info: int, groups: int, vector: int, count: int, offset: int) -> int:
     """Have Python write the answers. If it does not say that it did, the query fails."""
-    spec, request = _call_at(_info_of(info)), stack(_ANSWER_BYTES)
+    request = stack(_ANSWER_BYTES)
     shared, answer = _shared_at(spec.shared), _answer_at(request)
     answer.info, answer.number, answer.groups, answer.vector = info, spec.number, groups, vector
     answer.count, answer.offset, answer.done = count, offset, False
@@ -244,7 +258,7 @@ def finalise(info: int, groups: int, vector: int, count: int, offset: int) -> in
     if not shared.exiting:
         call(shared.finish, request)
     add_atomically(spec.shared, -1)
-    return _report(info, lay.OK if answer.done else lay.INTERRUPTED)
+    return lay.OK if answer.done else lay.INTERRUPTED
 
 
 def destroy(groups: int, count: int) -> int:

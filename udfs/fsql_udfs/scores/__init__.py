@@ -3,89 +3,76 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 from fsql_udfs.layouts import Family
-
-if TYPE_CHECKING:
-    from fsql_udfs.scores.scored import Scored
 
 Direction = Literal["high", "low", "from_zero", "from_half"]
 
 
 @dataclass(frozen=True)
 class Score:
-    """`function` is `"module:name"`, within this package, of `f(summaries, *, option=default) -> Scored`."""
+    """`function` is `"module:name"`, within this package, of a kernel as `summary` describes it."""
 
     name: str
     family: Family
     function: str
     summary: str
     direction: Direction = "high"
+    test: Literal["chi2", "f", "t"] | None = None  # the distribution of its statistic
     by_p_value: bool = False  # whether it ranks by log10_p
     labelled: bool = True
     numbers_only: bool = False  # whether it works on counts, but has no value for a category
+    options: tuple[str, ...] = ()  # those of `scored.compute` that it takes
+    compiled: bool = True  # if not, the function is Python, and gives the values of a batch of summaries
 
-    def load(self) -> Callable[..., "Scored"]:
+    def load(self) -> Callable[..., Any]:
         """The function that computes the score."""
-        function: Callable[..., Scored] = resolve_name(f"{__name__}.{self.function}")
+        function: Callable[..., Any] = resolve_name(f"{__name__}.{self.function}")
         return function
 
 
-_COUNTS, _CLASSES, _PAIRS = Family.COUNTS, Family.CLASSES, Family.PAIRS
+def _on_levels(name: str, function: str, summary: str, *options: str, **more: Any) -> Score:
+    return Score(name, Family.COUNTS, function, summary, options=("bins", "binning", *options), **more)
+
+
+def _on_ranks(name: str, summary: str, direction: Direction = "high", **more: Any) -> Score:
+    return Score(name, Family.COUNTS, f"ranks:{name}", summary, direction, numbers_only=True, **more)
+
+
+def _on_classes(name: str, summary: str, direction: Direction = "high", **more: Any) -> Score:
+    return Score(name, Family.CLASSES, f"moments:{name}", summary, direction, **more)
+
 
 SCORES = {
     score.name: score
     for score in (
-        Score(
-            "relevance",
-            _COUNTS,
-            "information:relevance",
-            "share of the label's entropy explained beyond chance",
+        _on_levels(
+            "relevance", "information:relevance", "share of the label's entropy explained beyond chance"
         ),
-        Score("chi2", _COUNTS, "contingency:chi2", "Pearson's contingency statistic", by_p_value=True),
-        Score("cramers_v", _COUNTS, "contingency:cramers_v", "bias-corrected Cramér's V"),
-        Score("mi", _COUNTS, "information:mi", "mutual information, in nats"),
-        Score("info_gain", _COUNTS, "information:info_gain", "mutual information, in bits"),
-        Score(
-            "gain_ratio", _COUNTS, "information:gain_ratio", "mutual information over the feature's entropy"
+        _on_levels(
+            "chi2", "contingency:chi2", "Pearson's contingency statistic", test="chi2", by_p_value=True
         ),
-        Score("su", _COUNTS, "information:su", "symmetric uncertainty"),
-        Score("mdl", _COUNTS, "information:mdl", "Kononenko's description length saved, in bits a row"),
-        Score("iv", _COUNTS, "contingency:iv", "information value, for two classes"),
-        Score(
-            "psi", _COUNTS, "contingency:iv", "population stability index; the label says which rows are new"
+        _on_levels(
+            "cramers_v", "contingency:cramers_v", "bias-corrected Cramér's V", "corrected", test="chi2"
         ),
-        Score(
-            "auc",
-            _COUNTS,
-            "ranks:auc",
-            "area under the ROC curve, for two classes",
-            "from_half",
-            numbers_only=True,
-        ),
-        Score(
-            "ks", _COUNTS, "ranks:ks", "Kolmogorov-Smirnov distance between two classes", numbers_only=True
-        ),
-        Score("corr", _PAIRS, "moments:corr", "Pearson's correlation", "from_zero"),
-        Score(
-            "spearman",
-            _COUNTS,
-            "ranks:spearman",
-            "Spearman's rank correlation",
-            "from_zero",
-            numbers_only=True,
-        ),
-        Score("anova", _CLASSES, "moments:anova", "one-way analysis of variance: F", by_p_value=True),
-        Score(
-            "t_test", _CLASSES, "moments:t_test", "Welch's t, for two classes", "from_zero", by_p_value=True
-        ),
-        Score(
-            "fisher", _CLASSES, "moments:fisher", "Fisher score: spread between classes over spread within"
-        ),
-        Score("variance", _PAIRS, "moments:variance", "population variance", labelled=False),
-        Score("mic", _COUNTS, "ranks:mic", "maximal information coefficient"),
-        Score("mice", _COUNTS, "ranks:mice", "MICe, the consistent estimator of MIC"),
+        _on_levels("mi", "information:mi", "mutual information, in nats"),
+        _on_levels("info_gain", "information:info_gain", "mutual information, in bits"),
+        _on_levels("gain_ratio", "information:gain_ratio", "mutual information over the feature's entropy"),
+        _on_levels("su", "information:su", "symmetric uncertainty"),
+        _on_levels("mdl", "information:mdl", "Kononenko's description length saved, in bits a row"),
+        _on_levels("iv", "contingency:iv", "information value, for two classes"),
+        _on_levels("psi", "contingency:iv", "population stability index; the label says which rows are new"),
+        _on_ranks("auc", "area under the ROC curve, for two classes", "from_half"),
+        _on_ranks("ks", "Kolmogorov-Smirnov distance between two classes"),
+        Score("corr", Family.PAIRS, "moments:corr", "Pearson's correlation", "from_zero", test="t"),
+        _on_ranks("spearman", "Spearman's rank correlation", "from_zero", test="t"),
+        _on_classes("anova", "one-way analysis of variance: F", test="f", by_p_value=True),
+        _on_classes("t_test", "Welch's t, for two classes", "from_zero", test="t", by_p_value=True),
+        _on_classes("fisher", "Fisher score: spread between classes over spread within", test="f"),
+        Score("variance", Family.PAIRS, "moments:variance", "population variance", labelled=False),
+        Score("mic", Family.COUNTS, "maximal:mic", "maximal information coefficient", compiled=False),
+        Score("mice", Family.COUNTS, "maximal:mice", "MICe, the consistent estimator of MIC", compiled=False),
     )
 }
 

@@ -2,41 +2,64 @@
 
 import numpy as np
 
-from fsql_udfs.arrays import Floats, Ints
+from fsql_udfs.arrays import Floats
 from fsql_udfs.jit import jit
-from fsql_udfs.kernels.memory import inner
+from fsql_udfs.kernels.memory import WORD, as_int, float64s, inner, int64s
+from fsql_udfs.kernels.separate import separate
+from fsql_udfs.kernels.sorting import rank
 
 _SERIES_FROM = 300.0  # a cell that expects this many rows is off by under 1e-8 of its share
 _NEGLIGIBLE = 1e-15
+_WORTH_FOLDING = 32  # levels
 
 
+@jit()
 def expected_mi(row_totals: Floats, column_totals: Floats) -> float:
-    """E[MI] in nats over all permutations, for one table."""
-    return float(
-        expected_mis(
-            row_totals, np.array([0, len(row_totals)]), column_totals, np.array([0, len(column_totals)])
-        )[0]
-    )
+    """E[MI] in nats over all permutations."""
+    rows, columns = len(row_totals), len(column_totals)
+    room = np.concatenate((row_totals, column_totals, np.empty(rows + columns)))
+    start = as_int(room.ctypes.data)
+    room[0] = expect(start, rows, start + WORD * rows, columns, start + WORD * (rows + columns))
+    return float(room[0])  # the array must outlive the call
 
 
-def expected_mis(rows: Floats, row_starts: Ints, columns: Floats, column_starts: Ints) -> Floats:
-    """`expected_mi` for a batch. Equal totals are worked out once, so a million levels cost little."""
-    return _expect(
-        _sorted_runs(rows, row_starts), row_starts, _sorted_runs(columns, column_starts), column_starts
-    )
+@inner
+def expect(row_totals: int, rows: int, column_totals: int, columns: int, spare: int) -> float:
+    """`expected_mi` of totals at two addresses, which it overwrites. `spare` has a word for each."""
+    n = expected = 0.0
+    for column in range(columns):
+        n += float64s(column_totals)[column]
+    row_times, column_times = spare, spare + WORD * rows
+    for level in range(rows + columns):
+        int64s(spare)[level] = 1
+    rows = _fold(row_totals, rows, row_times) if rows > _WORTH_FOLDING else rows
+    columns = _fold(column_totals, columns, column_times) if columns > _WORTH_FOLDING else columns
+    for row in range(rows):
+        for column in range(columns):
+            times = float(int64s(row_times)[row]) * int64s(column_times)[column]
+            expected += times * _cell(float64s(row_totals)[row], float64s(column_totals)[column], n) / n
+    return expected
 
 
-def _sorted_runs(totals: Floats, starts: Ints) -> Floats:
-    totals = np.array(totals, np.float64)
-    for table in np.flatnonzero(np.diff(starts) > 32):
-        totals[starts[table] : starts[table + 1]].sort()
-    return totals
+@separate(int, int, int)
+def _fold(totals: int, size: int, times: int) -> int:
+    """Keep each total once, with how often it came, so that a million levels cost little."""
+    places = np.empty(size, np.int64)
+    for level in range(size):
+        places[level], int64s(times)[level] = int64s(totals)[level], 0
+    distinct = rank(places)
+    for place in places:
+        int64s(totals)[place] = distinct[place]
+        int64s(times)[place] += 1
+    return len(distinct)
 
 
 @inner
 def _cell(a: float, b: float, n: float) -> float:
     """E[k ln(k / mean)] for the hypergeometric count k of a cell with margins a and b."""
     mean = a * b / n
+    if not mean > 0:
+        return 0.0
     if mean >= _SERIES_FROM:
         variance = mean * (n - a) * (n - b) / (n * (n - 1))
         skew = variance * (n - 2 * a) * (n - 2 * b) / (n * (n - 2))
@@ -56,21 +79,3 @@ def _cell(a: float, b: float, n: float) -> float:
                 chance *= k * (n - a - b + k) / ((a - k + 1) * (b - k + 1))
             k += step
     return total / mass if mass else 0.0
-
-
-@jit()
-def _expect(rows: Floats, row_starts: Ints, columns: Floats, column_starts: Ints) -> Floats:
-    expected = np.zeros(len(row_starts) - 1)
-    for table in range(len(expected)):
-        n = row_sum = cell = 0.0
-        for column in range(column_starts[table], column_starts[table + 1]):
-            n += columns[column]
-        for row in range(row_starts[table], row_starts[table + 1]):
-            if row == row_starts[table] or rows[row] != rows[row - 1]:
-                row_sum = 0.0
-                for column in range(column_starts[table], column_starts[table + 1]):
-                    if column == column_starts[table] or columns[column] != columns[column - 1]:
-                        cell = _cell(rows[row], columns[column], n) if rows[row] * columns[column] else 0.0
-                    row_sum += cell
-            expected[table] += row_sum / n
-    return expected

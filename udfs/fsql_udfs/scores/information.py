@@ -1,73 +1,97 @@
 """Scores built on entropy."""
 
+from math import lgamma
+
 import numpy as np
 
-from fsql_udfs.arrays import Floats
-from fsql_udfs.levels import BALANCED
-from fsql_udfs.scores.chance import expected_mis
-from fsql_udfs.scores.scored import ONE_CLASS, Scored
-from fsql_udfs.scores.tables import Margin, Tables, tabulate
-from fsql_udfs.summaries import Summaries
+from fsql_udfs.kernels.memory import Record, float64s, inlined, inner
+from fsql_udfs.scores import notes
+from fsql_udfs.scores.chance import expect
+from fsql_udfs.scores.summary import count_cell, score_kernel
+from fsql_udfs.scores.tables import remark, table_cell, table_of
 
 _ROUNDING = 1e-9  # of the mutual information: an excess this small is no excess
 
 
-def _mi(tables: Tables) -> Floats:
-    values = tables.per_table(tables.weights * np.log(tables.weights / tables.expected)) / tables.n
-    return np.where(tables.dof > 0, np.maximum(values, 0), 0.0)
+@inner
+def _mi(table: Record) -> float:
+    total = 0.0
+    for cell in range(table.count if table.dof > 0 else 0):
+        weight, expected = table_cell(table, cell)
+        total += weight * np.log(weight / expected)
+    return max(float(total / table.n), 0.0)
 
 
-def _entropy(margin: Margin, n: Floats) -> Floats:
-    shares = margin.totals / n[margin.owner]
-    return np.where(margin.counts > 1, -margin.per_table(shares * np.log(shares)), 0.0)
+@inner
+def _entropy(totals: int, size: int, n: float) -> float:
+    entropy = 0.0
+    for level in range(size if size > 1 else 0):
+        share = float64s(totals)[level] / n
+        entropy -= share * np.log(share)
+    return entropy
 
 
-def _share(part: Floats, whole: Floats) -> Floats:
-    return np.where(whole > 0, np.minimum(part / whole, 1), 0.0)
+@inlined
+def _share(part: float, whole: float) -> float:
+    return min(part / whole, 1.0) if whole > 0 else 0.0
 
 
-def relevance(summaries: Summaries, *, bins: int | None = None, binning: str = BALANCED) -> Scored:
+@score_kernel
+def relevance(summary: Record, found: Record) -> int:
     """max(0, MI - E[MI]) / H(label)."""
-    tables = tabulate(summaries, bins, binning)
-    rows, columns, found = tables.rows, tables.columns, _mi(tables)
-    excess = found - expected_mis(rows.totals, rows.starts, columns.totals, columns.starts)
-    values = _share(np.where(excess > _ROUNDING * found, excess, 0.0), _entropy(columns, tables.n))
-    return tables.scored(values, undefined=[(columns.counts == 1, ONE_CLASS)])
-
-
-def mi(summaries: Summaries, *, bins: int | None = None, binning: str = BALANCED) -> Scored:
-    """Plug-in mutual information, in nats."""
-    tables = tabulate(summaries, bins, binning)
-    return tables.scored(_mi(tables))
-
-
-def info_gain(summaries: Summaries, *, bins: int | None = None, binning: str = BALANCED) -> Scored:
-    """Plug-in mutual information, in bits."""
-    tables = tabulate(summaries, bins, binning)
-    return tables.scored(_mi(tables) / np.log(2))
-
-
-def gain_ratio(summaries: Summaries, *, bins: int | None = None, binning: str = BALANCED) -> Scored:
-    """MI / H(feature)."""
-    tables = tabulate(summaries, bins, binning)
-    return tables.scored(_share(_mi(tables), _entropy(tables.rows, tables.n)))
-
-
-def su(summaries: Summaries, *, bins: int | None = None, binning: str = BALANCED) -> Scored:
-    """2 MI / (H(feature) + H(label))."""
-    tables = tabulate(summaries, bins, binning)
-    return tables.scored(
-        _share(2 * _mi(tables), _entropy(tables.rows, tables.n) + _entropy(tables.columns, tables.n))
+    table = table_of(summary, found)
+    information, entropy = _mi(table), _entropy(table.column_totals, table.columns, table.n)
+    excess = information - expect(
+        table.row_totals, table.rows, table.column_totals, table.columns, table.spare
     )
+    found.value = _share(excess if excess > _ROUNDING * information else 0.0, entropy)
+    return notes.NEEDS_CLASSES if table.columns == 1 else notes.NONE
 
 
-def mdl(summaries: Summaries, *, bins: int | None = None, binning: str = BALANCED) -> Scored:
+@score_kernel
+def mi(summary: Record, found: Record) -> int:
+    """Plug-in mutual information, in nats."""
+    table = table_of(summary, found)
+    found.value = _mi(table)
+    return remark(table)
+
+
+@score_kernel
+def info_gain(summary: Record, found: Record) -> int:
+    """Plug-in mutual information, in bits."""
+    note = mi(summary, found)
+    found.value /= np.log(2)
+    return note
+
+
+@score_kernel
+def gain_ratio(summary: Record, found: Record) -> int:
+    """MI / H(feature)."""
+    table = table_of(summary, found)
+    found.value = _share(_mi(table), _entropy(table.row_totals, table.rows, table.n))
+    return remark(table)
+
+
+@score_kernel
+def su(summary: Record, found: Record) -> int:
+    """2 MI / (H(feature) + H(label))."""
+    table = table_of(summary, found)
+    of_feature = _entropy(table.row_totals, table.rows, table.n)
+    found.value = _share(2 * _mi(table), of_feature + _entropy(table.column_totals, table.columns, table.n))
+    return remark(table)
+
+
+@score_kernel
+def mdl(summary: Record, found: Record) -> int:
     """The bits a row that coding the label within each level saves; not above 0 for a useless column."""
-    from scipy.special import gammaln
-
-    tables = tabulate(summaries, bins, binning)
-    rows, columns, classes = tables.rows, tables.columns, tables.columns.counts
-    whole = gammaln(tables.n + classes) - gammaln(classes) - columns.per_table(gammaln(columns.totals + 1))
-    within = rows.per_table(gammaln(rows.totals + classes[rows.owner]) - gammaln(classes)[rows.owner])
-    saved = whole - within + tables.per_table(gammaln(tables.weights + 1))
-    return tables.scored(np.where(tables.dof > 0, saved / tables.n / np.log(2), 0.0))
+    table = table_of(summary, found)
+    classes = float(table.columns)
+    saved = lgamma(table.n + classes) + (table.rows - 1) * lgamma(classes)
+    for column in range(table.columns):
+        saved -= lgamma(float64s(table.column_totals)[column] + 1)
+    for row in range(table.rows):
+        saved -= lgamma(float64s(table.row_totals)[row] + classes)
+    for cell in range(table.count):
+        saved += lgamma(count_cell(table, cell)[2] + 1)
+    found.value = saved / table.n / np.log(2) if table.dof > 0 else 0.0
+    return remark(table)

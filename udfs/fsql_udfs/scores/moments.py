@@ -1,132 +1,143 @@
 """Scores built on means and spreads. Rows without a value are left out."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fsql_udfs import layouts as lay
-from fsql_udfs.arrays import Floats, Ints
-from fsql_udfs.levels import label_levels
-from fsql_udfs.scores import tails
-from fsql_udfs.scores.ranks import UNORDERED_LABEL
-from fsql_udfs.scores.scored import NOT_TWO_CLASSES, ONE_CLASS, Reason, Scored, needs_numbers
-from fsql_udfs.summaries import Summaries, owners, sums
+from fsql_udfs.kernels.default_bins import open_levels
+from fsql_udfs.kernels.memory import WORD, Pointer, Record, float64s, inlined, inner, int64s
+from fsql_udfs.kernels.state import state_at
+from fsql_udfs.layouts import MEAN, ORIGIN, PRODUCTS, SQUARES, WEIGHT, Y_SQUARES
+from fsql_udfs.scores import notes
+from fsql_udfs.scores.summary import label_is_ordered, needs_numbers, positive_class, score_kernel
 
 
-@dataclass(frozen=True)
-class _Spread:
-    """Groups of values. A mean is `origin + mean`."""
-
-    n: Floats
-    origin: Floats
-    mean: Floats
-    squares: Floats
-
-    @classmethod
-    def of(cls, summaries: Summaries) -> "_Spread":
-        return cls(*(summaries.word(word) for word in (lay.WEIGHT, lay.ORIGIN, lay.MEAN, lay.SQUARES)))
-
-    def pooled(self, groups: Ints, size: int) -> tuple["_Spread", Floats]:
-        """Larger groups, and their squares between the smaller ones; `squares` holds only those within."""
-        origin = np.zeros(size)
-        origin[groups] = self.origin
-        means = (self.origin - origin[groups]) + self.mean
-        n = sums(groups, self.n, size)
-        mean = sums(groups, self.n * means, size) / n
-        between = np.where(
-            np.bincount(groups, minlength=size) > 1,
-            sums(groups, self.n * (means - mean[groups]) ** 2, size),
-            0,
-        )
-        return _Spread(n, origin, mean, sums(groups, self.squares, size)), between
+@inlined
+def _cell(cells: int, place: int, width: int = lay.PAIR_WIDTH) -> Pointer:
+    return float64s(cells + place * width * WORD)
 
 
-def _reasons(summaries: Summaries, n: Floats, squares: Floats) -> list[Reason]:
-    return [*needs_numbers(summaries, n), (~np.isfinite(squares), "holds infinite or overflowing values")]
+@inner
+def _pool(cells: int, width: int, first: int, stop: int) -> tuple[float, float, float, float, float]:
+    """Some cells as one: weight, origin, mean, the squares within the cells, and those between them."""
+    n = mean = within = between = 0.0
+    origin = _cell(cells, stop - 1, width)[ORIGIN] if stop > first else 0.0
+    for place in range(first, stop):
+        cell = _cell(cells, place, width)
+        n, within = n + cell[WEIGHT], within + cell[SQUARES]
+        mean += cell[WEIGHT] * ((cell[ORIGIN] - origin) + cell[MEAN])
+    mean /= n
+    for place in range(first, stop if stop > first + 1 else first):
+        cell = _cell(cells, place, width)
+        between += cell[WEIGHT] * ((cell[ORIGIN] - origin) + cell[MEAN] - mean) ** 2
+    return n, origin, mean, within, between
 
 
-def _by_class(summaries: Summaries) -> tuple[Floats, Floats, Scored]:
-    """The degrees of freedom between classes and within them, and the ratio of their squares."""
-    levels, starts = label_levels(summaries)
-    classes, inside = _Spread.of(summaries).pooled(levels, starts[-1])
-    classes = _Spread(classes.n, classes.origin, classes.mean, classes.squares + inside)
-    whole, between = classes.pooled(owners(starts), len(summaries))
-    counts, total = np.diff(starts), whole.squares + between
-    ratio = np.where(total == 0, 0.0, between / whole.squares)
-    undefined = [*_reasons(summaries, whole.n, total), (counts == 1, ONE_CLASS)]
-    return counts - 1.0, whole.n - counts, Scored(ratio, whole.n, (total == 0) & (whole.n > 0), undefined)
+@inlined
+def _describe(summary: Record, found: Record, n: float, squares: float) -> int:
+    """Fill in the weight and whether the feature is constant. Returns why there is no value, if so."""
+    found.n, found.constant = n, squares == 0 and n > 0
+    return needs_numbers(summary, n) or (notes.NONE if np.isfinite(squares) else notes.OVERFLOW)
 
 
-def fisher(summaries: Summaries) -> Scored:
+@inner
+def _pool_levels(summary: Record, pooled: int) -> int:
+    """Write a cell for each of the label's levels, and return how many there are."""
+    size, mass, opens = summary.count, summary.room, summary.room + WORD * summary.count
+    for place in range(size):
+        float64s(mass)[place] = _cell(summary.cells, place)[WEIGHT]
+    open_levels(summary.y_keys, mass, size, state_at(summary.header).y_kind, 0, opens)
+    first = levels = 0
+    for stop in range(1, size + 1):
+        if stop == size or int64s(opens)[stop]:
+            n, origin, mean, within, between = _pool(summary.cells, lay.PAIR_WIDTH, first, stop)
+            cell = _cell(pooled, levels, lay.CLASS_WIDTH)
+            cell[WEIGHT], cell[ORIGIN], cell[MEAN], cell[SQUARES] = n, origin, mean, within + between
+            first, levels = stop, levels + 1
+    return levels
+
+
+@score_kernel
+def fisher(summary: Record, found: Record) -> int:
     """Squares between classes over squares within them; infinite for a perfect separator."""
-    between, within, scored = _by_class(summaries)
-    ratio = scored.values
-    scored.test = lambda: tails.f_test(ratio * within / between, between, within)
-    return scored
+    pooled = summary.room + 2 * WORD * summary.count
+    classes = _pool_levels(summary, pooled)
+    n, _, _, within, between = _pool(pooled, lay.CLASS_WIDTH, 0, classes)
+    found.value = between / within if within + between != 0 else 0.0
+    found.dof, found.within = classes - 1.0, n - classes
+    found.statistic = found.value * found.within / found.dof
+    return _describe(summary, found, n, within + between) or (
+        notes.NEEDS_CLASSES if classes == 1 else notes.NONE
+    )
 
 
-def anova(summaries: Summaries) -> Scored:
+@score_kernel
+def anova(summary: Record, found: Record) -> int:
     """The one-way F statistic."""
-    between, within, scored = _by_class(summaries)
-    f = scored.values = np.where(within > 0, scored.values * within / between, np.nan)
-    scored.test = lambda: tails.f_test(f, between, within)
-    return scored
+    note = fisher(summary, found)
+    found.value = found.statistic if found.within > 0 else np.nan
+    return note
 
 
-def _two_classes(summaries: Summaries) -> tuple[Floats, Floats, Floats]:
-    """The greater class's mean less the other's, and both weights and squares; NaN for other labels."""
-    cells, positive = _Spread.of(summaries), summaries.positive
-    places = np.where(positive < 0, -1, [positive, 2 * summaries.y_starts[:-1] + 1 - positive])
-    n, origin, mean, squares = (np.append(words, np.nan)[places] for words in vars(cells).values())
-    return (origin[0] - origin[1]) + (mean[0] - mean[1]), n, squares
+@inlined
+def _gap(summary: Record, positive: int) -> float:
+    """The greater class's mean less the other's."""
+    one, other = _cell(summary.cells, positive), _cell(summary.cells, 1 - positive)
+    return float((one[ORIGIN] - other[ORIGIN]) + (one[MEAN] - other[MEAN]))
 
 
-def t_test(summaries: Summaries) -> Scored:
+@inlined
+def _squared_error(cell: Pointer) -> float:
+    return float(cell[SQUARES] / (cell[WEIGHT] * (cell[WEIGHT] - 1)) if cell[WEIGHT] > 1 else np.nan)
+
+
+@score_kernel
+def t_test(summary: Record, found: Record) -> int:
     """Welch's t, which does not take the classes' variances to be equal."""
-    whole, between = _Spread.of(summaries).pooled(summaries.owner, len(summaries))
-    gap, n, squares = _two_classes(summaries)
-    errors = np.where(n > 1, squares / (n * (n - 1)), np.nan)
-    error = errors.sum(axis=0)
-    t = np.where((gap == 0) & (error == 0), 0.0, gap / np.sqrt(error))
-    dof = np.where(error == 0, whole.n - 2, 1 / ((errors / error) ** 2 / (n - 1)).sum(axis=0))
-    total = whole.squares + between
-    undefined = [*_reasons(summaries, whole.n, total), (summaries.positive < 0, NOT_TWO_CLASSES)]
-    return Scored(t, whole.n, (total == 0) & (whole.n > 0), undefined, lambda: tails.t_test(t, dof))
+    n, _, _, within, between = _pool(summary.cells, lay.PAIR_WIDTH, 0, summary.count)
+    note, positive = _describe(summary, found, n, within + between), positive_class(summary)
+    if note or positive < 0:
+        return note or notes.NOT_TWO_CLASSES
+    one, other, gap = _cell(summary.cells, 0), _cell(summary.cells, 1), _gap(summary, positive)
+    error = _squared_error(one) + _squared_error(other)
+    found.value = found.statistic = 0.0 if gap == 0 and error == 0 else gap / np.sqrt(error)
+    shares = (_squared_error(one) / error) ** 2 / (one[WEIGHT] - 1)
+    shares += (_squared_error(other) / error) ** 2 / (other[WEIGHT] - 1)
+    found.dof = n - 2 if error == 0 else 1 / shares
+    return notes.NONE
 
 
-def corr(summaries: Summaries) -> Scored:
+@inlined
+def set_correlation(found: Record, r: float) -> None:
+    """Make a correlation the value, with its t test."""
+    found.value = r = np.minimum(np.maximum(r, -1.0), 1.0)
+    found.dof = found.n - 2
+    found.statistic = r * np.sqrt(found.dof / ((1 - r) * (1 + r)))
+
+
+@score_kernel
+def corr(summary: Record, found: Record) -> int:
     """Pearson's r. A text label of two classes counts as 0 and 1."""
-    whole, between = _Spread.of(summaries).pooled(summaries.owner, len(summaries))
-    total = whole.squares + between
-    y_squares, products = (
-        sums(summaries.owner, summaries.word(w), len(total)) for w in (lay.Y_SQUARES, lay.PRODUCTS)
-    )
-    gap, _, _ = _two_classes(summaries)
-    r = np.where(
-        summaries.y_ordered,
-        products / np.sqrt(total) / np.sqrt(y_squares),
-        np.sign(gap) * np.sqrt(between / total),
-    )
-    r = np.clip(r, -1, 1)
-    undefined = [
-        *_reasons(summaries, whole.n, total + y_squares),
-        (~summaries.y_ordered & (summaries.positive < 0), UNORDERED_LABEL),
-    ]
-    constant, flat = (total == 0) & (whole.n > 0), (summaries.y_ordered & (y_squares == 0), ONE_CLASS)
-    return Scored(
-        np.where(constant | flat[0], np.nan, r),
-        whole.n,
-        constant,
-        undefined,
-        lambda: tails.correlation_test(r, whole.n),
-        [flat],
-    )
+    n, _, _, within, between = _pool(summary.cells, lay.PAIR_WIDTH, 0, summary.count)
+    total, positive = within + between, positive_class(summary)
+    note = _describe(summary, found, n, total)
+    if note:
+        return note
+    if label_is_ordered(summary):
+        pair = _cell(summary.cells, 0)
+        if not 0 < pair[Y_SQUARES] < np.inf:
+            return notes.ONE_CLASS if pair[Y_SQUARES] == 0 else notes.OVERFLOW
+        r = pair[PRODUCTS] / np.sqrt(total) / np.sqrt(pair[Y_SQUARES])
+    elif positive < 0:
+        return notes.UNORDERED_LABEL
+    else:
+        r = np.sign(_gap(summary, positive)) * np.sqrt(between / total)
+    set_correlation(found, np.nan if found.constant else r)
+    return notes.NONE
 
 
-def variance(summaries: Summaries) -> Scored:
+@score_kernel
+def variance(summary: Record, found: Record) -> int:
     """The population variance: of dates in days, and of times in seconds."""
-    whole, _ = _Spread.of(summaries).pooled(summaries.owner, len(summaries))
-    values = whole.squares / whole.n / summaries.headers["ticks"] ** 2
-    return Scored(
-        values, whole.n, (whole.squares == 0) & (whole.n > 0), _reasons(summaries, whole.n, whole.squares)
-    )
+    n, _, _, squares, _ = _pool(summary.cells, lay.PAIR_WIDTH, 0, summary.count)
+    found.value = squares / n / state_at(summary.header).ticks ** 2
+    return _describe(summary, found, n, squares)

@@ -6,24 +6,23 @@ import numpy as np
 from scipy import special
 
 from fsql_udfs.arrays import Floats
-from fsql_udfs.scores.scored import Test
 
 _FAR = 1e-250
 _TERMS = 400  # this far into a tail the fractions settle within a few dozen
 _LARGEST_RATIO = 1e32  # a residual smaller than this, relatively, is rounding
 
 
-def chi2_test(statistic: Floats, dof: Floats) -> Test:
+def chi2_tail(statistic: Floats, dof: Floats) -> tuple[Floats, Floats]:
     """The upper tail of the chi-square distribution."""
-    p = np.where(dof > 0, special.chdtrc(dof, statistic), 1.0)
+    p = np.where(dof > 0, special.chdtrc(dof, statistic), np.where(np.isnan(statistic), np.nan, 1.0))
     far = p < _FAR
     a, x = dof[far] / 2, statistic[far] / 2
     fraction = _continued(x + 1 - a, lambda i: (i * (a - i), x + 2 * i + 1 - a))
-    return _test(statistic, dof, p, a * np.log(x) - x - special.gammaln(a) - np.log(fraction))
+    return _with_logs(p, a * np.log(x) - x - special.gammaln(a) - np.log(fraction))
 
 
-def f_test(statistic: Floats, between: Floats, within: Floats) -> Test:
-    """The upper tail of the F distribution. The test's `dof` is `between`."""
+def f_tail(statistic: Floats, between: Floats, within: Floats) -> tuple[Floats, Floats]:
+    """The upper tail of the F distribution."""
     ratio = np.minimum(statistic * between / within, _LARGEST_RATIO)
     p = np.where(within > 0, special.fdtrc(between, within, statistic), np.nan)
     far = p < _FAR
@@ -36,25 +35,13 @@ def f_test(statistic: Floats, between: Floats, within: Floats) -> Test:
         return top * x / ((a + i - 1) * (a + i)), 1.0
 
     power = -a * np.log1p(ratio) - b * np.log1p(1 / ratio)
-    return _test(
-        statistic, between, p, power - np.log(a * _continued(np.ones_like(a), term)) - special.betaln(a, b)
-    )
+    return _with_logs(p, power - np.log(a * _continued(np.ones_like(a), term)) - special.betaln(a, b))
 
 
-def t_test(statistic: Floats, dof: Floats) -> Test:
-    """Both tails of Student's distribution."""
-    return f_test(statistic**2, np.ones_like(dof), dof)._replace(statistic=statistic, dof=dof)
-
-
-def correlation_test(r: Floats, n: Floats) -> Test:
-    """The t test of a correlation."""
-    return t_test(r * np.sqrt((n - 2) / ((1 - r) * (1 + r))), n - 2)
-
-
-def _test(statistic: Floats, dof: Floats, p: Floats, far_logs: Floats) -> Test:
+def _with_logs(p: Floats, far_logs: Floats) -> tuple[Floats, Floats]:
     logs = np.log10(np.maximum(p, _FAR))
     logs[p < _FAR] = far_logs / np.log(10)
-    return Test(statistic, dof, p, logs)
+    return p, logs
 
 
 def _continued(start: Floats, term: Callable[[int], tuple[Floats, Floats | float]]) -> Floats:

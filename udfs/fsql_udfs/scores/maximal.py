@@ -1,0 +1,36 @@
+"""MIC and MICe as aggregates. Their search is steered from Python, so that Ctrl-C can stop it."""
+
+from functools import partial
+
+import numpy as np
+
+from fsql_udfs import layouts as lay
+from fsql_udfs.arrays import Floats
+from fsql_udfs.kernels.keys import MISSING
+from fsql_udfs.mic import mic as of_cells
+from fsql_udfs.summaries import Summaries
+from fsql_udfs.threads import parallel_map
+
+_WORTH_A_THREAD = 500  # cells in each summary
+
+
+def _maximal_information(estimator: str, summaries: Summaries) -> Floats:
+    present = summaries.x_keys[summaries.x] != MISSING
+    x, weights, owner = summaries.cells[present, lay.X], summaries.weights[present], summaries.owner[present]
+    starts, labels = np.searchsorted(owner, np.arange(len(summaries) + 1)), summaries.y[present]
+    used = np.cumsum(np.bincount(labels, minlength=len(summaries.y_keys)) > 0)
+    y = used[labels] - 1 - np.append(0, used)[summaries.y_starts[owner]]
+    x_ordered, y_ordered = summaries.x_ordered.tolist(), summaries.y_ordered.tolist()
+
+    def score(i: int) -> float:
+        own = slice(starts[i], starts[i + 1])
+        return of_cells(x[own], y[own], weights[own], x_ordered[i], y_ordered[i], estimator=estimator)
+
+    each = range(len(summaries))
+    return np.array(
+        parallel_map(score, each) if len(x) > _WORTH_A_THREAD * len(each) else [*map(score, each)]
+    )
+
+
+mic = partial(_maximal_information, "mic")
+mice = partial(_maximal_information, "mice")

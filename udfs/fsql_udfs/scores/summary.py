@@ -1,0 +1,99 @@
+"""What a score's kernel reads and writes. It is `f(summary, found)`, and returns one of the `notes`."""
+
+import numpy as np
+
+from fsql_udfs import layouts as lay
+from fsql_udfs.jit import Function
+from fsql_udfs.kernels.memory import WORD, Record, float64s, free, inlined, int64s, record, resized
+from fsql_udfs.kernels.separate import call_kernel, separate
+from fsql_udfs.kernels.state import state_at
+from fsql_udfs.scores import notes
+
+# One exported summary, and how to score it.
+SUMMARY, summary_at = record(
+    kernel=np.int64,  # the score's `slot_of`
+    labelled=np.int64,
+    corrected=np.int64,
+    bins=np.int64,  # the default holds if it is not positive
+    opens=np.int64,  # or else, a word for each feature key that says whether it starts a level
+    header=np.int64,  # a `STATE`
+    cells=np.int64,
+    count=np.int64,
+    x_keys=np.int64,
+    x_size=np.int64,
+    y_keys=np.int64,
+    y_size=np.int64,
+    room=np.int64,  # for the kernel's own use: four words for each cell and each key, and `_SPARE_WORDS`
+)
+FOUND, found_at = record(
+    value=np.float64,  # NaN is NULL
+    n=np.float64,
+    statistic=np.float64,  # of the score's test, if it has one
+    dof=np.float64,
+    within=np.float64,  # an F test's second degrees of freedom
+    constant=np.int64,
+    note=np.int64,
+)
+SUMMARY_BYTES, FOUND_BYTES = SUMMARY.itemsize, FOUND.itemsize
+_SPARE_WORDS = 32
+
+
+def score_kernel(function: Function) -> Function:
+    """Declare a score."""
+    return separate(SUMMARY, FOUND)(function)
+
+
+@inlined
+def count_cell(summary: Record, cell: int) -> tuple[int, int, float]:
+    """The places of a cell's feature key and label key, and its weight."""
+    words = summary.cells + cell * lay.COUNT_WIDTH * WORD
+    return int64s(words)[lay.X], int64s(words)[lay.Y], float64s(words)[lay.WEIGHT]
+
+
+@inlined
+def label_is_ordered(summary: Record) -> bool:
+    return bool(state_at(summary.header).y_kind <= lay.BOOLEAN)
+
+
+@inlined
+def positive_class(summary: Record) -> int:
+    """The place of the greater of two classes, or -1 for any other label."""
+    header, keys = state_at(summary.header), int64s(summary.y_keys)
+    if summary.y_size != 2:
+        return -1
+    return 1 if not header.top_text or keys[1] == header.top_key else 0 if keys[0] == header.top_key else -1
+
+
+@inlined
+def needs_numbers(summary: Record, n: float) -> int:
+    """Why a score that takes the feature as a number has no value, if it has none."""
+    if state_at(summary.header).x_kind > lay.BOOLEAN:
+        return notes.CATEGORIES
+    return notes.ALL_MISSING if n == 0 else notes.NONE
+
+
+@separate(int, int, int)
+def score_each(count: int, summaries: int, results: int) -> None:
+    """Fill an array of `FOUND` from one of `SUMMARY`."""
+    words = 0
+    for i in range(count):
+        summary = summary_at(summaries + i * SUMMARY_BYTES)
+        words = max(words, summary.count + summary.x_size + summary.y_size)
+    room = resized(0, WORD * (4 * words + _SPARE_WORDS))
+    for i in range(count):
+        summary, found = summary_at(summaries + i * SUMMARY_BYTES), found_at(results + i * FOUND_BYTES)
+        summary.room, header = room, state_at(summary.header)
+        found.value = found.statistic = found.dof = found.within = np.nan
+        note = call_kernel(summary.kernel, summary, found)
+        if header.x_kind == lay.NESTED:
+            note = notes.NESTED
+        elif not header.rows:
+            note = notes.NO_LABELLED_ROWS if summary.labelled else notes.NO_ROWS
+        if notes.NONE < note < notes.CONSTANT:
+            found.value = np.nan
+        elif found.constant:
+            note = notes.CONSTANT
+        if np.isnan(found.value):
+            found.statistic, note = np.nan, note or notes.TOO_FEW_ROWS
+        found.note = note
+    free(room)
