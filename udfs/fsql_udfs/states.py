@@ -11,7 +11,7 @@ from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Array, Ints
 from fsql_udfs.arrow_columns import Columns
 from fsql_udfs.errors import FsqlError
-from fsql_udfs.kernels import driver
+from fsql_udfs.kernels import driver, feeding
 from fsql_udfs.kernels.state import STATE as STATE
 from fsql_udfs.kernels.work import OUT, ROWS
 from fsql_udfs.layouts import Family
@@ -45,7 +45,7 @@ def feed(family: Family, count: int, **fields: int) -> None:
     """Add `count` rows to summaries; `ROWS` describes the fields."""
     fields |= {"family": family, "count": count}
     rows = np.array([tuple(fields.get(name, 0) for name in ROWS.names or ())], ROWS)
-    _check(driver.feed(rows.ctypes.data) if count else lay.OK)
+    _check(feeding.feed(rows.ctypes.data) if count else lay.OK)
 
 
 def keys_of(column: pa.Array | pa.ChunkedArray) -> Ints:

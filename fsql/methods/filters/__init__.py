@@ -29,5 +29,5 @@ METHODS = tuple(
         direction=score.direction,
     )
     for name, score in SCORES.items()
-    if score.compiled
+    if not score.search
 )

@@ -82,6 +82,15 @@ def key_at(block: Record, row: int) -> int:
 
 
 @inlined
+def key_for_each_row(block: Record) -> Pointer:
+    """`key_at` for all rows. Those of a coded block last until `low` is next used."""
+    keys, codes, spelt = int64s(block.keys), uint8s(block.codes), int64s(block.low)
+    for i in range(block.rows if block.levels else 0):
+        spelt[i] = keys[codes[i]]
+    return spelt if block.levels else keys
+
+
+@inlined
 def bit(bitmap: int, position: int) -> int:
     return int((uint8s(bitmap)[position >> 3] >> (position & 7)) & 1)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fsql_udfs import layouts as lay
-from fsql_udfs.kernels.columns import block_at, key_at
+from fsql_udfs.kernels.columns import block_at, key_at, key_for_each_row
 from fsql_udfs.kernels.count_cells import WIDTH
-from fsql_udfs.kernels.count_table import adapt, add, add_exactly
+from fsql_udfs.kernels.count_table import SAMPLE, adapt, add, add_exactly
 from fsql_udfs.kernels.grid import grid_at, weights_of, x_index_of, y_index_of
 from fsql_udfs.kernels.index import find, index_at, locate, mass_of, parts_of
 from fsql_udfs.kernels.keys import MISSING
@@ -23,11 +23,13 @@ from fsql_udfs.kernels.memory import (
     uint16s,
 )
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import AHEAD, cell_of, expect_row, expect_slot, reserve, state_at
+from fsql_udfs.kernels.state import expect_row, expect_slot, hash_of, hashed_cell, reserve, state_at
 from fsql_udfs.kernels.ticks import FULL, SPENT, tick_of
-from fsql_udfs.kernels.work import WORK, state_of
+from fsql_udfs.kernels.work import WORK
 from fsql_udfs.layouts import WEIGHT, X, Y
 
+_CACHED_CELLS = 8192  # a hash table with no more stays near the processor
+_STRIP = 128  # rows whose memory is fetched together
 _TALLY = 512  # pairs of codes that a block counts by itself
 
 
@@ -144,18 +146,6 @@ def _list(state: Record, x: Record, y: Record, weights: Pointer) -> None:
     state.count = at // WIDTH
 
 
-@inner
-def _hash(state: Record, x: Record, y: Record, weights: Pointer) -> None:
-    slots, rows = int64s(x.spare), x.rows
-    for i in range(-2 * AHEAD, rows):
-        if i + 2 * AHEAD < rows:
-            slots[i + 2 * AHEAD] = expect_slot(state, key_at(x, i + 2 * AHEAD), key_at(y, i + 2 * AHEAD))
-        if 0 <= i + AHEAD < rows and state.capacity:
-            expect_row(state, slots[i + AHEAD])
-        if i >= 0 and weights[i] > 0:
-            float64s(cell_of(state, key_at(x, i), key_at(y, i), WIDTH))[WEIGHT] += weights[i]
-
-
 @separate(WORK)
 def _update_rounded(work: Record) -> None:
     state, x, y, weights = state_at(work.state), block_at(work.x), block_at(work.y), float64s(work.weights)
@@ -166,23 +156,46 @@ def _update_rounded(work: Record) -> None:
 
 
 @separate(WORK)
-def _update_groups(work: Record) -> None:
-    x, y, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
+def _hash(work: Record) -> None:
+    """Add a block to one hash table. The places in a large one are fetched first, a strip at a time."""
+    state, x, y, weights = state_at(work.state), block_at(work.x), block_at(work.y), float64s(work.weights)
+    x_keys, y_keys, hashes = key_for_each_row(x), key_for_each_row(y), int64s(x.spare)
     for i in range(x.rows):
-        if i + AHEAD < x.rows:
-            expect_slot(state_of(work, i + AHEAD), key_at(x, i + AHEAD), key_at(y, i + AHEAD))
-        if i + AHEAD // 2 < x.rows and not state_of(work, i + AHEAD // 2).listed:
-            near = i + AHEAD // 2
-            expect_row(
-                state_of(work, near), expect_slot(state_of(work, near), key_at(x, near), key_at(y, near))
-            )
-        if weights[i] > 0:
-            state = state_of(work, i)
-            if state.grid:
-                add(state, key_at(x, i), key_at(y, i), weights[i])
-            else:
-                add_exactly(state, key_at(x, i), key_at(y, i), weights[i])
-            adapt(state)
+        hashes[i] = hash_of(x_keys[i], y_keys[i])
+    for first in range(0, x.rows, _STRIP):
+        stop = min(first + _STRIP, x.rows)
+        if state.capacity > _CACHED_CELLS:
+            for i in range(first, stop):
+                expect_slot(state, hashes[i])
+            for i in range(first, stop):
+                expect_row(state, hashes[i])
+        for i in range(first, stop):
+            if weights[i] > 0:
+                float64s(hashed_cell(state, hashes[i], x_keys[i], y_keys[i], WIDTH))[WEIGHT] += weights[i]
+
+
+@separate(WORK)
+def _update_groups(work: Record) -> None:
+    """`_hash`, where each row has a summary of its own."""
+    x, y, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
+    x_keys, y_keys, hashes = key_for_each_row(x), key_for_each_row(y), int64s(x.spare)
+    states, offset = int64s(work.states), work.offset
+    for first in range(0, x.rows, _STRIP):
+        strip = range(first, min(first + _STRIP, x.rows))
+        for i in strip:
+            hashes[i] = hash_of(x_keys[i], y_keys[i])
+            expect_slot(state_at(states[i] + offset), hashes[i])
+        for i in strip:
+            expect_row(state_at(states[i] + offset), hashes[i])
+        for i in strip:
+            state = state_at(states[i] + offset)
+            if weights[i] > 0:
+                if state.listed:
+                    add(state, x_keys[i], y_keys[i], weights[i])
+                else:
+                    float64s(hashed_cell(state, hashes[i], x_keys[i], y_keys[i], WIDTH))[WEIGHT] += weights[i]
+                if state.count >= SAMPLE:
+                    adapt(state)
 
 
 @separate(WORK)
@@ -200,5 +213,5 @@ def update(work: Record) -> None:
     elif state.listed:
         _list(state, x, y, weights)
     else:
-        _hash(state, x, y, weights)
+        _hash(work)
     adapt(state)

@@ -20,7 +20,7 @@ from fsql_udfs.kernels.ticks import open_ticks, ticks_size
 from fsql_udfs.layouts import WEIGHT, X, Y
 
 _MOST_PAIRS = 3 << 19  # in a grid
-_SAMPLE = 1024  # rows from which to judge how often they repeat
+SAMPLE = 1024  # rows from which to judge how often they repeat
 
 
 @inlined
@@ -40,7 +40,7 @@ def adapt(state: Record) -> None:
     """Round a full summary. Stop hashing one whose rows hardly repeat: it will be sorted anyway."""
     if is_full(state):
         _round(state)
-    elif not state.limit and not state.listed and state.count >= max(_SAMPLE, 0.99 * state.rows):
+    elif not state.limit and not state.listed and state.count >= max(SAMPLE, 0.99 * state.rows):
         state.listed = state.x_kind != lay.CATEGORY
 
 

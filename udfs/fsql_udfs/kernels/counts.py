@@ -14,7 +14,7 @@ from fsql_udfs.kernels.memory import (
     int64s,
 )
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import AHEAD, STATE, empty, expect_slot
+from fsql_udfs.kernels.state import AHEAD, STATE, empty, expect_slot, hash_of
 from fsql_udfs.kernels.work import OUT, append
 from fsql_udfs.layouts import WEIGHT, X, Y
 
@@ -42,7 +42,7 @@ def merge(target: Record, source: Record) -> None:
     keys, weights = int64s(source.cells), float64s(source.cells)
     for at in range(0, WIDTH * source.count, WIDTH):
         if not target.listed and at + WIDTH * AHEAD < WIDTH * source.count:
-            expect_slot(target, keys[at + WIDTH * AHEAD + X], keys[at + WIDTH * AHEAD + Y])
+            expect_slot(target, hash_of(keys[at + WIDTH * AHEAD + X], keys[at + WIDTH * AHEAD + Y]))
         add(target, keys[at + X], keys[at + Y], weights[at + WEIGHT])
     adapt(target)
 

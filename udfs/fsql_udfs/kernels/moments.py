@@ -30,7 +30,7 @@ from fsql_udfs.kernels.memory import (
 from fsql_udfs.kernels.rounding import partition, totals
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.sorting import rank
-from fsql_udfs.kernels.state import AHEAD, STATE, cell_of, empty, expect_slot, is_full, state_at
+from fsql_udfs.kernels.state import AHEAD, STATE, cell_of, empty, expect_slot, hash_of, is_full, state_at
 from fsql_udfs.kernels.work import OUT, WORK, append, state_of
 from fsql_udfs.layouts import (
     CLASS_WIDTH,
@@ -48,17 +48,20 @@ from fsql_udfs.layouts import (
 )
 
 _LABEL_CELLS, _LABEL_SHARE = 8_192, 1 / 256
+_TWO_CLASSES = 2 * (CLASS_WIDTH + 1) * WORD  # bytes, with their slots
 _FEW_CLASSES = 4  # up to here, one SIMD pass for each class beats one scattered pass
 
 
 @inlined
-def _absorb(row: Pointer, at: int, weight: float, origin: float, mean: float, squares: float) -> float:
-    """Chan's update of the three words from `at`, before the row's weight grows; returns the means' gap."""
+def _absorb(row: Pointer, at: int, share: float, origin: float, mean: float, squares: float) -> float:
+    """Chan's update of the three words from `at`, by rows that will be a `share` of the row's weight.
+
+    Returns the gap between the means.
+    """
     if row[WEIGHT] == 0:
         row[at], row[at + 1], row[at + 2] = origin, mean, squares + (origin - origin)  # infinity gives NaN
         return 0.0
     gap: float = (origin - row[at]) + (mean - row[at + 1])
-    share = weight / (row[WEIGHT] + weight)
     row[at + 1] += gap * share
     row[at + 2] += squares + gap * gap * share * row[WEIGHT]
     return gap
@@ -66,7 +69,7 @@ def _absorb(row: Pointer, at: int, weight: float, origin: float, mean: float, sq
 
 @inlined
 def _absorb_class(row: Pointer, weight: float, origin: float, mean: float, squares: float) -> None:
-    _absorb(row, ORIGIN, weight, origin, mean, squares)
+    _absorb(row, ORIGIN, weight / (row[WEIGHT] + weight), origin, mean, squares)
     row[WEIGHT] += weight
 
 
@@ -79,8 +82,9 @@ def _absorb_pair(
     products: float,
 ) -> None:
     row = float64s(state.cells if state.count else cell_of(state, 0, 0, PAIR_WIDTH))
-    gaps = _absorb(row, ORIGIN, weight, *x) * _absorb(row, Y_ORIGIN, weight, *y)
-    row[PRODUCTS] += products + gaps * weight * (row[WEIGHT] / (row[WEIGHT] + weight))
+    share = weight / (row[WEIGHT] + weight)
+    gaps = _absorb(row, ORIGIN, share, *x) * _absorb(row, Y_ORIGIN, share, *y)
+    row[PRODUCTS] += products + gaps * share * row[WEIGHT]
     row[WEIGHT] += weight
 
 
@@ -181,39 +185,43 @@ def _remainder(block: Record, row: int) -> float:
 
 
 @inlined
-def _expect_group(work: Record, row: int, rows: int) -> None:
-    """With many groups, fetch the first rows of a later row's summary, and their slots, ahead of time."""
-    if not work.state and row < rows:
-        state = state_of(work, row)
-        for line in range(3):
-            prefetch(state.cells + 63 * line)
+def _expect_group(state: Record, first: int, last: int) -> None:
+    """With many groups, fetch some bytes of a later row's summary ahead of time."""
+    prefetch(state.cells + first)
+    prefetch(state.cells + first + 63)
+    prefetch(state.cells + last)
+
+
+@separate(WORK)
+def _update_each_pair(work: Record) -> None:
+    x_block, y_block, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
+    x, y, rows = float64s(x_block.values), float64s(y_block.values), x_block.rows
+    for i in range(rows):
+        _expect_group(state_of(work, min(i + AHEAD, rows - 1)), WORD * WEIGHT, WORD * PRODUCTS)
+        if weights[i] > 0 and x[i] == x[i]:
+            x_moments, y_moments = (x[i], _remainder(x_block, i), 0.0), (y[i], _remainder(y_block, i), 0.0)
+            _absorb_pair(state_of(work, i), weights[i], x_moments, y_moments, 0.0)
 
 
 @separate(WORK)
 def update_pairs(work: Record) -> None:
     """Add one block of a feature and a numeric label."""
-    x_block, y_block = block_at(work.x), block_at(work.y)
-    x, y, weights, rows = (
-        float64s(x_block.values),
-        float64s(y_block.values),
-        float64s(work.weights),
-        x_block.rows,
-    )
+    x_block, y_block, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
+    if not work.state or x_block.wide or y_block.wide:
+        _update_each_pair(work)
+        return
+    x, y, rows, i = float64s(x_block.values), float64s(y_block.values), x_block.rows, 0
+    while i < rows and not (weights[i] > 0 and x[i] == x[i]):
+        i += 1
+    if i == rows:
+        return
     plain = work.plain and not column_at(x_block.column).valid
-    whole_block = work.state and not (x_block.wide or y_block.wide)
-    for i in range(rows):
-        _expect_group(work, i + AHEAD, rows)
-        if weights[i] > 0 and x[i] == x[i]:
-            if whole_block:
-                sums = _plain_pair_sums(x, y, rows if plain else 0)
-                if not plain or np.isnan(sums[3]):
-                    sums = _pair_sums(x, y, weights, rows, x[i], y[i])
-                total, x_sum, y_sum, xx, yy, xy = sums
-                x_moments, y_moments = _centred(total, x[i], x_sum, xx), _centred(total, y[i], y_sum, yy)
-                _absorb_pair(state_at(work.state), total, x_moments, y_moments, xy - x_sum * (y_sum / total))
-                return
-            x_moments, y_moments = (x[i], _remainder(x_block, i), 0.0), (y[i], _remainder(y_block, i), 0.0)
-            _absorb_pair(state_of(work, i), weights[i], x_moments, y_moments, 0.0)
+    sums = _plain_pair_sums(x, y, rows if plain else 0)
+    if not plain or np.isnan(sums[3]):
+        sums = _pair_sums(x, y, weights, rows, x[i], y[i])
+    total, x_sum, y_sum, xx, yy, xy = sums
+    x_moments, y_moments = _centred(total, x[i], x_sum, xx), _centred(total, y[i], y_sum, yy)
+    _absorb_pair(state_at(work.state), total, x_moments, y_moments, xy - x_sum * (y_sum / total))
 
 
 @inner
@@ -308,7 +316,7 @@ def _update_many_labels(work: Record) -> None:
         if state.grid:
             prefetch(state.cells + cells[ahead] * CLASS_WIDTH * WORD + WORD * WEIGHT)
         else:
-            expect_slot(state, 0, key_at(label, ahead))
+            expect_slot(state, hash_of(0, key_at(label, ahead)))
         if weights[i] > 0 and x[i] == x[i]:
             row = _row_in_cell(state, key_at(label, i), weights[i], as_int(cells[i]))
             _absorb_class(row, weights[i], x[i], _remainder(block, i), 0.0)
@@ -319,7 +327,7 @@ def _update_groups(work: Record) -> None:
     block, label, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
     x = float64s(block.values)
     for i in range(block.rows):
-        _expect_group(work, i + AHEAD, block.rows)
+        _expect_group(state_of(work, min(i + AHEAD, block.rows - 1)), 0, _TWO_CLASSES - 1)
         if weights[i] > 0 and x[i] == x[i]:
             state = state_of(work, i)
             row = _class_row(state, key_at(label, i), weights[i])

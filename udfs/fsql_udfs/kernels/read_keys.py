@@ -45,16 +45,16 @@ def _code_range(block: Record, source: Pointer) -> bool:
 
 
 @inlined
-def _code_repeats(block: Record, words: Pointer, width: int, masked: bool) -> bool:
+def code_repeats(block: Record, words: Pointer, width: int, valid: int) -> bool:
     """Give one code to rows whose `width` words are the same; false if there are too many kinds."""
-    rows, start, valid = block.rows, block.start, column_at(block.column).valid
+    rows, start = block.rows, block.start
     slots, codes, examples = int16s(block.spare), uint8s(block.codes), int16s(block.examples)
     for slot in range(_CODE_SLOTS):
         slots[slot] = -1
     levels = 0
     for i in range(rows):
         first, last = words[width * i], words[width * i + width - 1]
-        if masked and valid != 0:  # a NULL's words are arbitrary, and no text has this length
+        if valid != 0:  # a NULL's words are arbitrary, and no text has this length
             absent = bit(valid, start + i) - 1
             first, last = first | absent, last | absent
         slot = shifted((first + last * MIXER) * MIXER, 53)
@@ -112,7 +112,7 @@ def read_keys(block: Record) -> None:
     if _code_integers(block):
         return
     views = int64s(column.data + 16 * block.start)  # equal ones are equal texts, and dictionaries repeat them
-    if column.layout == lay.TEXT_VIEW and worth_coding and _code_repeats(block, views, 2, True):
+    if column.layout == lay.TEXT_VIEW and worth_coding and code_repeats(block, views, 2, column.valid):
         for code in range(block.levels):
             keys[code] = _text_key(block, as_int(examples[code]))
         return
@@ -128,6 +128,6 @@ def read_keys(block: Record) -> None:
         else:
             for i in range(rows):
                 keys[i] = key_of(values[i])
-    if worth_coding and _code_repeats(block, keys, 1, False):
+    if worth_coding and code_repeats(block, keys, 1, 0):
         for code in range(block.levels):
             keys[code] = keys[examples[code]]

@@ -27,54 +27,75 @@ from fsql_udfs.kernels.separate import separate
 from fsql_udfs.layouts import WEIGHT, X, Y
 
 # All zero is an empty summary. A row is `width` words: feature key, label key, weight, and any moments.
+# With many groups, time goes on fetching memory. So what every row needs comes first, and is small.
 STATE, state_at = record(
     cells=np.int64,  # `capacity` rows, then twice as many slots
-    count=np.int64,
-    capacity=np.int64,
     grid=np.int64,  # a faster way in, once an axis has been rounded
     limit=np.int64,  # the count past which to round again
-    width=np.int64,
     rows=np.int64,  # rows that had a label and a weight
-    skipped=np.int64,  # rows that had no label
+    count=np.int32,
+    capacity=np.int32,
+    width=np.int32,
+    listed=np.int8,  # whether rows are only appended, without slots, and so may repeat
+    x_kind=np.int8,
+    bins=np.int16,  # 0 before the first row, -1 for the default
     top_key=np.int64,  # the greatest text label, which a hash cannot tell
+    beaten_key=np.int64,  # a label that is known to be less
     top_text=np.int64,
     top_size=np.int64,
+    skipped=np.int64,  # rows that had no label
     ticks=np.float64,
-    bins=np.int16,  # 0 before the first row, -1 for the default
-    x_kind=np.int8,
     y_kind=np.int8,
     integers=np.int8,  # whether the feature's keys are those of integers, which differ past 2**53
     x_shift=np.int8,  # the low bits that keys may have lost
     y_shift=np.int8,
     rounded=np.int8,  # 1 past `EXACT_CELLS`; 2 once two continuous axes have proved not to form a narrow band
-    listed=np.int8,  # whether rows are only appended, without slots, and so may repeat
 )
 STATE_BYTES = STATE.itemsize
-_FIRST_COUNTS, _FIRST_MOMENTS = 16, 2  # rows of room
+_BUSY_BYTES = 48  # up to `bins`
+_LINE = 64  # bytes that are fetched together
 _MOST_CELLS = 1 << 30
 AHEAD = 16  # rows between asking for memory and using it
 
 
 @inlined
-def _first_slot(x: int, y: int, capacity: int) -> int:
+def hash_of(x: int, y: int) -> int:
+    """The low bits say at which slot the search for two keys starts."""
     spread = (x ^ shifted(x, 32)) * MIXER + y
-    return shifted((spread ^ shifted(spread, 32)) * MIXER, 32) & (2 * capacity - 1)  # type: ignore[no-any-return]
+    return as_int(shifted((spread ^ shifted(spread, 32)) * MIXER, 32))
 
 
 @inlined
-def expect_slot(state: Record, x: int, y: int) -> int:
-    """Fetch the slot for two keys ahead of time, and return it."""
-    slot = _first_slot(x, y, state.capacity)
-    prefetch(state.cells + state.capacity * state.width * WORD + 4 * slot)
-    return slot
+def expect_state(address: int) -> None:
+    """Fetch what every row needs of a header ahead of time."""
+    prefetch(address)
+    prefetch(address + _BUSY_BYTES - 1)
 
 
 @inlined
-def expect_row(state: Record, slot: int) -> None:
-    """Fetch the row that a slot points to ahead of time."""
-    if 0 <= slot < 2 * state.capacity:
-        row = int32s(state.cells + state.capacity * state.width * WORD)[slot]
-        prefetch(state.cells + row * state.width * WORD)
+def expect_summaries(addresses: int, place: int, count: int) -> None:
+    """In a loop over an array of addresses, fetch a later summary's header, and a nearer one's first rows."""
+    ahead = int64s(addresses)[min(place + AHEAD, count - 1)]
+    near = state_at(int64s(addresses)[min(place + AHEAD // 2, count - 1)])
+    expect_state(ahead)
+    prefetch(ahead + STATE_BYTES - 1)
+    for offset in range(-WORD, min(near.count * near.width * WORD, 512) + _LINE, _LINE):
+        prefetch(near.cells + offset)
+
+
+@inlined
+def expect_slot(state: Record, hashed: int) -> None:
+    """Fetch the slot for a hash ahead of time."""
+    prefetch(state.cells + state.capacity * state.width * WORD + 4 * (hashed & (2 * state.capacity - 1)))
+
+
+@inlined
+def expect_row(state: Record, hashed: int) -> None:
+    """Fetch the row of counts that a hash points to ahead of time, or else the next new row."""
+    row, size = -1, lay.COUNT_WIDTH * WORD
+    if state.capacity and not state.listed:
+        row = int32s(state.cells + state.capacity * size)[hashed & (2 * state.capacity - 1)]
+    prefetch(state.cells + (row if row >= 0 else state.count) * size + WORD)
 
 
 @separate(STATE, int)
@@ -82,7 +103,8 @@ def reserve(state: Record, needed: int) -> None:
     """Make room for `needed` rows."""
     if needed > _MOST_CELLS:
         raise MemoryError
-    capacity, width = _FIRST_COUNTS if state.width == lay.COUNT_WIDTH else _FIRST_MOMENTS, state.width
+    width = as_int(state.width)
+    capacity = 16 if width == lay.COUNT_WIDTH else 2 if width == lay.CLASS_WIDTH else 1
     while capacity < needed:
         capacity *= 2
     state.cells = resized(state.cells, capacity * (width + (not state.listed)) * WORD)
@@ -94,8 +116,8 @@ def reserve(state: Record, needed: int) -> None:
         slots[slot] = -1
     for row in range(state.count):
         if row + AHEAD < state.count:
-            expect_slot(state, cells[(row + AHEAD) * width + X], cells[(row + AHEAD) * width + Y])
-        slot = _first_slot(cells[row * width + X], cells[row * width + Y], capacity)
+            expect_slot(state, hash_of(cells[(row + AHEAD) * width + X], cells[(row + AHEAD) * width + Y]))
+        slot = hash_of(cells[row * width + X], cells[row * width + Y]) & (2 * capacity - 1)
         while slots[slot] >= 0:
             slot = (slot + 1) & (2 * capacity - 1)
         slots[slot] = row
@@ -104,16 +126,22 @@ def reserve(state: Record, needed: int) -> None:
 @inlined
 def cell_of(state: Record, x: int, y: int, width: int) -> int:
     """The address of the row for two keys, which is added with zeros if it is new."""
+    return hashed_cell(state, hash_of(x, y), x, y, width)
+
+
+@inlined
+def hashed_cell(state: Record, hashed: int, x: int, y: int, width: int) -> int:
+    """`cell_of`, given the keys' hash."""
     if not state.capacity:
         reserve(state, 1)
     capacity, cells = state.capacity, int64s(state.cells)
-    slots, slot = int32s(state.cells + capacity * width * WORD), _first_slot(x, y, capacity)
+    slots, slot = int32s(state.cells + capacity * width * WORD), hashed & (2 * capacity - 1)
     while True:
         row = as_int(slots[slot])
         if row < 0 and state.count == capacity:
             reserve(state, capacity + 1)
             capacity, cells = state.capacity, int64s(state.cells)
-            slots, slot = int32s(state.cells + capacity * width * WORD), _first_slot(x, y, capacity)
+            slots, slot = int32s(state.cells + capacity * width * WORD), hashed & (2 * capacity - 1)
             continue
         if row < 0:
             row = slots[slot] = state.count
@@ -159,6 +187,7 @@ def _offer_text(state: Record, key: int, text: int, size: int) -> None:
         while i < shared and mine[i] == theirs[i]:
             i += 1
         if theirs[i] < mine[i] if i < shared else size <= state.top_size:
+            state.beaten_key = key
             return
     state.top_text = resized(state.top_text, size)
     copy(state.top_text, text, size)
@@ -169,17 +198,16 @@ def _offer_text(state: Record, key: int, text: int, size: int) -> None:
 def note_label(state: Record, label: Record, row: int) -> None:
     """Keep the text of a row's label, if it is the greatest so far."""
     key = key_at(label, row)
-    if key != MISSING and (key != state.top_key or state.top_text == 0):
+    if (key != MISSING) & ((key != state.top_key) & (key != state.beaten_key) | (state.top_text == 0)):
         text, size = text_at(label, row)
         _offer_text(state, key, text, size)
 
 
 @inner
-def note_labels(state: Record, label: Record, weights: int, weighted: bool) -> None:
-    """`note_label` for every row of a block that counts."""
-    by_example = label.levels > 0 and not weighted
-    for i in range(label.levels if by_example else label.rows):
-        row = as_int(int16s(label.examples)[i]) if by_example else i
+def note_labels(state: Record, label: Record, weights: int, rows: int, count: int) -> None:
+    """`note_label` for those that count among some rows, or among the first rows if `rows` is 0."""
+    for i in range(count):
+        row = as_int(int16s(rows)[i]) if rows else i
         if float64s(weights)[row] > 0:
             note_label(state, label, row)
 

@@ -1,4 +1,4 @@
-"""What the driver hands to a family of summaries, and what it gets back."""
+"""What `feeding` hands to a family of summaries, and what it gets back."""
 
 import numpy as np
 
@@ -29,6 +29,7 @@ WORK, work_at = record(
     x=np.int64,
     y=np.int64,
     weights=np.int64,
+    labelled=np.int64,  # whether a label column was given
     weighted=np.int64,  # whether a weight column was given
     plain=np.int64,  # whether every weight is 1
 )

@@ -70,7 +70,7 @@ class Aggregates:
         )
         for place, aggregate in enumerate(AGGREGATES):
             score = aggregate.score
-            kernel = slot_of(score.load()) if score.compiled and not aggregate.test else 0
+            kernel = 0 if aggregate.test or score.search else slot_of(score.load())
             overloads = {
                 (place, int(score.family), score.numbers_only, *form, kernel): [anything] * (max(form) + 1)
                 for form in (_LABELLED if score.labelled else _UNLABELLED)

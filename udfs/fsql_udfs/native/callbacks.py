@@ -4,7 +4,7 @@ import numpy as np
 from numba import types
 
 from fsql_udfs import layouts as lay
-from fsql_udfs.kernels import driver
+from fsql_udfs.kernels import driver, feeding
 from fsql_udfs.kernels.columns import COLUMN, column_at
 from fsql_udfs.kernels.memory import (
     WORD,
@@ -166,7 +166,7 @@ def _feed_scan(chunk: int, groups: int, request: int, scratch: int) -> int:
         problem = max(problem, _open_scan(scanned, count, plan[FAMILY], plan[RUN]))
         int64s(rows.states)[i] = scanned.summaries
     rows.state = int64s(rows.states)[0] if rows.state else 0
-    problem = problem if problem else driver.feed(request)
+    problem = problem if problem else feeding.feed(request)
     free(room)
     return problem
 
@@ -196,7 +196,7 @@ def _update(spec: Record, chunk: int, groups: int) -> int:
         _feed_lists(spec, chunk, rows, columns)
     else:
         _feed_one(spec, chunk, rows, columns)
-    return driver.feed(request)
+    return feeding.feed(request)
 
 
 def update(info: int, chunk: int, groups: int) -> int:

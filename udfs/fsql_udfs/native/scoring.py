@@ -5,9 +5,9 @@ from numba import types
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.kernels.driver import export_one
-from fsql_udfs.kernels.memory import WORD, float64s, free, int64s, prefetch, stack, uint8s
+from fsql_udfs.kernels.memory import WORD, float64s, free, int64s, stack, uint8s
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import AHEAD, state_at
+from fsql_udfs.kernels.state import expect_summaries, state_at
 from fsql_udfs.kernels.work import OUT, out_at
 from fsql_udfs.native.vectors import data_of, linked, validity_of
 from fsql_udfs.scores.summary import FOUND_BYTES, SUMMARY_BYTES, found_at, score_each, summary_at
@@ -29,8 +29,7 @@ def write_scores(kernel: int, family: int, groups: int, count: int, vector: int,
     _allow_nulls(vector)
     values, valid = float64s(data_of(vector)), uint8s(validity_of(vector))
     for i in range(count):
-        prefetch(int64s(groups)[min(i + AHEAD, count - 1)])
-        prefetch(state_at(int64s(groups)[min(i + AHEAD // 2, count - 1)]).cells)
+        expect_summaries(groups, i, count)
         state, row = state_at(int64s(groups)[i]), offset + i
         out.cells_size = out.x_size = out.y_size = 0
         export_one(family, state, out)

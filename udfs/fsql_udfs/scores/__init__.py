@@ -24,7 +24,7 @@ class Score:
     labelled: bool = True
     numbers_only: bool = False  # whether it works on counts, but has no value for a category
     options: tuple[str, ...] = ()  # those of `scored.compute` that it takes
-    compiled: bool = True  # if not, the function is Python, and gives the values of a batch of summaries
+    search: Literal["mic", "mice"] | None = None  # if set, `maximal` finds the values that the kernel leaves
 
     def load(self) -> Callable[..., Any]:
         """The function that computes the score."""
@@ -71,8 +71,10 @@ SCORES = {
         _on_classes("t_test", "Welch's t, for two classes", "from_zero", test="t", by_p_value=True),
         _on_classes("fisher", "Fisher score: spread between classes over spread within", test="f"),
         Score("variance", Family.PAIRS, "moments:variance", "population variance", labelled=False),
-        Score("mic", Family.COUNTS, "maximal:mic", "maximal information coefficient", compiled=False),
-        Score("mice", Family.COUNTS, "maximal:mice", "MICe, the consistent estimator of MIC", compiled=False),
+        Score("mic", Family.COUNTS, "ranks:with_values", "maximal information coefficient", search="mic"),
+        Score(
+            "mice", Family.COUNTS, "ranks:with_values", "MICe, the consistent estimator of MIC", search="mice"
+        ),
     )
 }
 

@@ -1,6 +1,4 @@
-"""MIC and MICe as aggregates. Their search is steered from Python, so that Ctrl-C can stop it."""
-
-from functools import partial
+"""MIC and MICe of summaries. Their search is steered from Python, so that Ctrl-C can stop it."""
 
 import numpy as np
 
@@ -14,7 +12,8 @@ from fsql_udfs.threads import parallel_map
 _WORTH_A_THREAD = 500  # cells in each summary
 
 
-def _maximal_information(estimator: str, summaries: Summaries) -> Floats:
+def maximal_information(summaries: Summaries, estimator: str) -> Floats:
+    """The "mic" or "mice" of each summary."""
     present = summaries.x_keys[summaries.x] != MISSING
     x, weights, owner = summaries.cells[present, lay.X], summaries.weights[present], summaries.owner[present]
     starts, labels = np.searchsorted(owner, np.arange(len(summaries) + 1)), summaries.y[present]
@@ -30,7 +29,3 @@ def _maximal_information(estimator: str, summaries: Summaries) -> Floats:
     return np.array(
         parallel_map(score, each) if len(x) > _WORTH_A_THREAD * len(each) else [*map(score, each)]
     )
-
-
-mic = partial(_maximal_information, "mic")
-mice = partial(_maximal_information, "mice")

@@ -12,15 +12,22 @@ from fsql_udfs.scores.summary import count_cell, label_is_ordered, needs_numbers
 
 
 @inner
-def _present(summary: Record, found: Record) -> int:
-    """How many cells have a value that can be ranked. It also fills `found.n` and `found.constant`."""
-    values = summary.x_size if state_at(summary.header).x_kind <= lay.BOOLEAN else 0
+def _present(summary: Record, found: Record, categories: bool = False) -> int:
+    """How many cells have a value that counts. It also fills `found.n` and `found.constant`."""
+    values = summary.x_size if categories or state_at(summary.header).x_kind <= lay.BOOLEAN else 0
     values -= values > 0 and int64s(summary.x_keys)[values - 1] == MISSING
     cells, n = 0, 0.0
     while cells < summary.count and count_cell(summary, cells)[0] < values:
         cells, n = cells + 1, n + count_cell(summary, cells)[2]
     found.n, found.constant = n, values == 1
     return cells
+
+
+@score_kernel
+def with_values(summary: Record, found: Record) -> int:
+    """0 if some row has a value, which may be a category."""
+    found.value = 0.0 if _present(summary, found, True) else np.nan
+    return notes.NONE
 
 
 @inner

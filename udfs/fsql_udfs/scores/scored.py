@@ -32,6 +32,10 @@ def compute(
         opens = feature_opens(batch, bins, binning)
         each["opens"] = _places(opens, batch.x_starts[:-1])
     score_each(len(each), each.ctypes.data, found.ctypes.data)
+    if score.search:
+        from fsql_udfs.scores.maximal import maximal_information
+
+        found["value"] += maximal_information(batch, score.search)
     return found
 
 
@@ -52,8 +56,6 @@ def p_values(score: Score, found: Array) -> tuple[Floats, Floats]:
 
 def evaluate(aggregate: Aggregate, summaries: Summaries) -> list[Floats]:
     """The fields of an aggregate's answers; NaN is NULL, and a NULL first field makes a NULL struct."""
-    if not aggregate.score.compiled:
-        return [aggregate.score.load()(summaries)]
     found = compute(aggregate.score, summaries)
     if not aggregate.test:
         return [found["value"]]
