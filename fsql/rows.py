@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fsql.engines.base import MOST_CLASSES
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql_udfs.arrays import Bools, Floats
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import as_numbers, kind_of
-from fsql_udfs.threads import parallel_map
+from fsql_udfs.threads import cores, parallel_map
 
-_MOST_CLASSES = 1_000  # a label with more values is sampled without regard to them
 _RARE_CLASS_ROWS = 100
-_WORTH_THREADS = 10_000  # rows of text
+_WORTH_THREADS = 10_000  # rows
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,12 @@ def load_rows(task: Task, max_rows: int, also: Sequence[str] = ()) -> Rows:
     x = np.empty((arrow.num_rows, len(task.features)), order="F")
     categorical = np.array([not task.table.columns[feature].ordered for feature in task.features], bool)
 
-    def fill(position: int) -> None:
-        x[:, position] = encode(arrow[task.features[position]])
+    def fill(positions: Sequence[int]) -> None:
+        for position in positions:
+            x[:, position] = encode(arrow[task.features[position]])
 
-    slow = categorical & (len(x) > _WORTH_THREADS)
-    parallel_map(fill, np.flatnonzero(slow).tolist())
-    for position in np.flatnonzero(~slow).tolist():
-        fill(position)
+    shares = cores() if len(x) > _WORTH_THREADS else 1
+    parallel_map(fill, [range(first, x.shape[1], shares) for first in range(shares)])
     y = None if task.target is None else _encode_label(arrow[task.target])
     return Rows(task.features, x, categorical, y, weights, arrow, skipped, available if sampling else None)
 
@@ -92,7 +91,7 @@ def _encode_label(column: pa.ChunkedArray) -> Floats:
 
 def _sample(task: Task, names: Sequence[str], size: int, available: int) -> pa.Table:
     """Exactly `size` rows or just under: the database draws a few too many, and they are cut here."""
-    counts = task.table.class_counts(task.target, _MOST_CLASSES) if task.target else None
+    counts = task.table.class_counts(task.target, MOST_CLASSES) if task.target else None
     wanted = size + 4 * size**0.5
     rates: dict[Any, float] | float = min(1.0, wanted / available)
     if counts is not None:

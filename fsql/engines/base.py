@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Summary = TypeVar("Summary", bound=Accumulator)
 HEAD_ROWS = 16_384  # enough to show that a label is continuous
-_USUAL_CLASSES = 1_000
+MOST_CLASSES = 1_000  # a label with more values suits no classifier, and is sampled without regard to them
 
 
 class Table(ABC):
@@ -36,7 +36,7 @@ class Table(ABC):
     def count(self, label: str | None = None) -> tuple[int, int]:
         """The rows that have a label, and the rows whose label is NULL or NaN."""
         if (label, 0) not in self._counted:
-            if classes := self._counted.get((label, _USUAL_CLASSES)):
+            if classes := self._counted.get((label, MOST_CLASSES)):
                 self._counted[label, 0] = sum(classes.values()) - classes.get(None, 0), classes.get(None, 0)
             else:
                 self._counted[label, 0] = self._count(label)
@@ -44,7 +44,7 @@ class Table(ABC):
 
     def class_counts(self, label: str, most: int) -> dict[Any, int] | None:
         """Rows for each value of `label`, with None for NULL and NaN; None past `most` values."""
-        asked = label, max(most, _USUAL_CLASSES)
+        asked = label, max(most, MOST_CLASSES)
         if asked not in self._counted:
             self._counted[asked] = self._class_counts(*asked)
         counts = self._counted[asked]

@@ -110,7 +110,7 @@ class DuckTable(Table):
         row = "fsql_rows" if whole else f"{{{', '.join(fields)}}}"  # thousands of names are slow to plan
         keys = "".join(f", {self._class(name)}" for name in scan.by)
         sql = f"SELECT fs_scan(from_hex('{plan.hex()}'), {row}){keys} FROM {self._from} GROUP BY ALL"
-        scan.name_segments(self._fetch(sql))
+        scan.name_segments(self._fetch(sql + " ORDER BY 2" * bool(keys)))  # which spares Python most sorting
         return scan
 
     def _fetch(self, sql: str) -> pa.Table:

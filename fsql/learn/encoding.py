@@ -110,10 +110,11 @@ def varies(x: Floats) -> Bools:
 
 def common_levels(column: Floats, weights: Floats | None) -> list[float]:
     """The codes of a category that get a 0/1 column, ascending with NaN last."""
-    place = np.nan_to_num(column, nan=np.nanmax(column, initial=-1) + 1).astype(np.int64)
+    greatest = np.nanmax(column, initial=-1)
+    place = np.nan_to_num(column, nan=greatest + 1).astype(np.int64)
     rows = np.bincount(place)
     present = np.flatnonzero(rows)
-    codes = np.where(present <= np.nanmax(column, initial=-1), present, np.nan)
+    codes = np.where(present <= greatest, present, np.nan)
     if len(codes) == 2:
         return [codes[1]]
     counts = np.bincount(place, weights)[present]

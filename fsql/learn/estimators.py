@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fsql.engines.base import MOST_CLASSES
 from fsql.learn.metrics import of_margins
 from fsql.methods.base import Task
 from fsql.rows import Rows
@@ -15,7 +16,6 @@ from fsql_udfs.arrays import Array, Floats
 from fsql_udfs.errors import FsqlError, choose
 from fsql_udfs.kinds import Kind
 
-MOST_CLASSES = 1_000
 _MOST_WHOLE_CLASSES = 64
 _MOST_REPEATED_ROWS = 5_000_000
 

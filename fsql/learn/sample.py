@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from fsql.engines.base import MOST_CLASSES
 from fsql.learn.encoding import MOST_LEVELS, take, varies
-from fsql.learn.estimators import MOST_CLASSES, Model, labels
+from fsql.learn.estimators import Model, labels
 from fsql.learn.folds import Fold, dense_codes, fold_columns, make_folds
 from fsql.learn.grams import FoldGrams, TooWideError, Usage, can_scan, row_grams, scan_folds
 from fsql.learn.trials import Folded
