@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_BYTES_TO_COMPILE = 128 << 20
 
 
 def jit(**options: Any) -> Callable[[Function], Function]:
@@ -30,3 +33,20 @@ def can_cache(function: Callable[..., Any]) -> bool:
 
 
 _ANSWER: list[bool] = []
+
+
+def need_memory(size: int) -> None:
+    """Raise MemoryError unless `size` bytes can be had. Where LLVM finds none, it aborts the process."""
+    np.empty(size, np.uint8)
+
+
+class _BeforeCompiling(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("fsql"):
+            need_memory(_BYTES_TO_COMPILE)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _BeforeCompiling())

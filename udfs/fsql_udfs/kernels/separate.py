@@ -9,6 +9,7 @@ import atexit
 import ctypes
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import wraps
 from typing import Any, cast
 
@@ -20,9 +21,11 @@ from numba.core import cgutils
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
 
-from fsql_udfs.jit import Function, jit
+from fsql_udfs.jit import Function, jit, need_memory
+from fsql_udfs.layouts import FAILED, PROBLEMS
 from fsql_udfs.lifetimes import immortal, interrupts_kept
 
+_BYTES_TO_LOAD = 24 << 20  # with the stack of a thread
 _SLOT = ir.ArrayType(ir.IntType(64), 2)
 _ADDRESS, _LOADER = 0, 1
 
@@ -37,6 +40,7 @@ def separate(*parameters: Any) -> Callable[[Function], Function]:
         dispatcher: Any = jit()(function)
 
         def load() -> None:
+            need_memory(_BYTES_TO_LOAD)
             elsewhere = ThreadPoolExecutor(1)  # on this thread, the compiler could swallow a Ctrl-C
             compiling = elsewhere.submit(dispatcher.compile, signature)
             elsewhere.shutdown(wait=False)
@@ -50,7 +54,11 @@ def separate(*parameters: Any) -> Callable[[Function], Function]:
                 load()
             return dispatcher(*arguments)
 
-        loader = ctypes.CFUNCTYPE(None)(interrupts_kept()(load))
+        def load_for_kernel() -> None:
+            with interrupts_kept(), suppress(MemoryError):  # the caller finds no address, and fails
+                load()
+
+        loader = ctypes.CFUNCTYPE(None)(load_for_kernel)
         slot[_LOADER] = ctypes.cast(loader, ctypes.c_void_p)
         atexit.register(slot.__setitem__, _LOADER, None)
         immortal((slot, loader))
@@ -96,7 +104,7 @@ def _call_through(slot: Any, context: Any, builder: Any, signature: Any, argumen
         with builder.if_then(cgutils.is_not_null(builder, loader)):
             builder.call(builder.inttoptr(loader, ir.FunctionType(ir.VoidType(), []).as_pointer()), [])
         with builder.if_then(cgutils.is_null(builder, read(_ADDRESS))):
-            calls.return_user_exc(builder, RuntimeError, ("fsql was interrupted while it compiled a kernel",))
+            calls.return_user_exc(builder, MemoryError, (PROBLEMS[FAILED],))
     form = calls.get_function_type(signature.return_type, signature.args)
     callee = builder.inttoptr(read(_ADDRESS), form.as_pointer())
     status, result = calls.call_function(builder, callee, signature.return_type, signature.args, arguments)
