@@ -76,8 +76,8 @@ def encode(column: pa.ChunkedArray) -> Floats:
         return as_numbers(column)
     if pa.types.is_dictionary(column.type):
         return as_numbers(column.combine_chunks().indices)
-    levels = pc.unique(column).drop_null()
-    return as_numbers(pc.index_in(column, levels.take(pc.sort_indices(levels))))
+    coded = column.dictionary_encode().combine_chunks()
+    return as_numbers(pc.rank(coded.dictionary).take(coded.indices)) - 1
 
 
 def _encode_label(column: pa.ChunkedArray) -> Floats:

@@ -310,3 +310,11 @@ def test_screening_keeps_noise_out_of_mrmr(client, form):
     result = client.select(churn(), "label", "mrmr", form=form, screen=True)
     assert set(result.selected) == {"plan", "tenure", "monthly_fee", "support_calls"}
     assert by_feature(result, "note")["noise"] == "no better than chance"
+
+
+@every_method
+def test_columns_surveyed_in_several_scans_give_the_same_result(client, variant, monkeypatch):
+    whole = client.rank(churn(), "label", **variant).to_arrow()
+    monkeypatch.setattr("fsql.methods.filters.run._ALWAYS_AT_ONCE", 3)
+    monkeypatch.setattr("fsql.methods.filters.run._VALUES_AT_ONCE", 1)
+    assert client.rank(churn(), "label", **variant).to_arrow() == whole

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import linalg
 from scipy.spatial.distance import cdist, pdist
+from sklearn.linear_model import lars_path
 
 import fsql
+from fsql.methods.unsupervised.mcfs import _wide_path
 from fsql.methods.unsupervised.spectrum import smoothest
 from fsql.methods.unsupervised.trace_ratio import Problem
 from fsql_udfs.errors import FsqlError
@@ -289,3 +291,11 @@ class TestSpoilers:
 def test_bad_options_are_named(method, options):
     with pytest.raises(FsqlError, match=next(iter(options))):
         rank(table(planted(0)), method, **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wide_lasso_path_is_that_of_all_columns(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(60, 900)) + 2 * rng.normal(size=(60, 1))  # so that a column's own fit says little
+    target = x[:, 0] - x[:, 1] + 0.5 * x[:, 2] + rng.normal(size=60)
+    assert _wide_path(x, target, 9) == pytest.approx(lars_path(x, target, method="lasso", max_iter=9)[2])

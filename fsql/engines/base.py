@@ -5,17 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import pyarrow as pa
 
 from fsql.progress import Progress
 from fsql_udfs.accumulator import Accumulator
 from fsql_udfs.kinds import Kind
-
-if TYPE_CHECKING:
-    from fsql_udfs.scan import Scan
-    from fsql_udfs.summaries import Summaries
 
 Summary = TypeVar("Summary", bound=Accumulator)
 HEAD_ROWS = 16_384  # enough to show that a label is continuous
@@ -65,10 +61,6 @@ class Table(ABC):
     @abstractmethod
     def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], "Table"]]:
         """Each combination of values in `by`, ascending with NULL last, and its rows."""
-
-    def summarise(self, scan: "Scan") -> "Summaries":
-        """One summary for each feature of an empty `scan`."""
-        return self.reduce(scan).summaries()
 
     def _twin(self) -> Self:
         """A copy that has counted nothing, to be narrowed to some of the rows."""

@@ -12,6 +12,7 @@ from fsql.engines.duck_native import is_native
 from fsql.engines.duck_wait import Answer, awaited
 from fsql.engines.stream import batch_rows, reduce_batches
 from fsql.progress import Progress
+from fsql_udfs.layouts import Family
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
 from fsql_udfs.segments import segment_keys
@@ -101,8 +102,7 @@ class DuckTable(Table):
     def _scan(self, scan: "Scan", found: hook.Hook) -> "Scan":
         """Fill a scan on DuckDB's own threads."""
         names = [name for name in scan.columns if name in (scan.target, scan.weight) or name not in scan.by]
-        # A category's keys must be those that a later pass, through Arrow, finds.
-        values = [quote(n) if self.columns[n].ordered else portable(n, self._types[n]) for n in names]
+        values = [self._scanned(name, scan) for name in names]
         whole = len(names) == len(self.columns) and "fsql_rows" not in map(str.lower, names)
         whole &= values == list(map(quote, names))
         plan = plan_for(scan, list(self.columns) if whole else names, found.aggregates.waiting)
@@ -112,6 +112,13 @@ class DuckTable(Table):
         sql = f"SELECT fs_scan(from_hex('{plan.hex()}'), {row}){keys} FROM {self._from} GROUP BY ALL"
         scan.name_segments(self._fetch(sql + " ORDER BY 2" * bool(keys)))  # which spares Python most sorting
         return scan
+
+    def _scanned(self, name: str, scan: "Scan") -> str:
+        """A category is read only if its levels count, and with the keys that a pass through Arrow finds."""
+        if self.columns[name].ordered:
+            return quote(name)
+        counted = name == scan.target or (scan.family == Family.COUNTS and not scan.numbers_only)
+        return portable(name, self._types[name]) if counted else "NULL::VARCHAR"
 
     def _fetch(self, sql: str) -> pa.Table:
         return self._await(self._query(sql).to_arrow_table)

@@ -1,5 +1,6 @@
 """Arrow batches as small level codes or as scaled numbers, by rules that an earlier pass has learnt."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,8 +17,10 @@ from fsql_udfs.kernels.memory import float_of
 from fsql_udfs.kinds import as_numbers
 from fsql_udfs.levels import Levels
 from fsql_udfs.states import keys_of
+from fsql_udfs.summaries import values_of
 
 MOST_CODES = 1 << 16
+_INFINITY = 0x7FF << 52  # its key
 _STRIP = 512
 _FEW_CUTS = 24  # up to here, comparing with every cut beats a search
 
@@ -36,11 +39,15 @@ class Rule:
     unit: float = 1.0
 
     @classmethod
-    def of(cls, levels: Levels) -> Self:
-        """Ordered levels keep their order. Categories go commonest first; the rarest may share a code."""
+    def of(cls, levels: Levels, keys: Ints, integers: bool) -> Self:
+        """The rule for a column that holds these ascending keys.
+
+        Ordered levels keep their order, and get a middle value as centre and half the range as unit.
+        Categories go commonest first; the rarest may share a code.
+        """
         size = max(1, min(len(levels.keys), MOST_CODES))
         if levels.ordered or not len(levels.keys):
-            return cls(levels.keys, np.arange(size), size)
+            return cls(levels.keys, np.arange(size), size, *_centre_and_unit(keys, integers))
         codes = np.empty(len(levels.keys), np.int64)
         codes[np.argsort(-levels.weights, kind="stable")] = np.minimum(np.arange(len(codes)), size - 1)
         changes = np.flatnonzero(np.diff(codes, prepend=-1))
@@ -57,6 +64,14 @@ class Rule:
     def _narrow(self) -> bool:
         """Whether doubles are precise enough to sort integers into these levels."""
         return bool(np.all((self.keys == MISSING) | ((self.keys > ~WIDE_KEY) & (self.keys < WIDE_KEY))))
+
+
+def _centre_and_unit(keys: Ints, integers: bool) -> tuple[float, float]:
+    first, stop = keys.searchsorted([-MISSING, MISSING] if integers else [-_INFINITY, _INFINITY]).tolist()
+    if first == stop:
+        return 0.0, 1.0
+    low, middle, high = values_of(keys[[first, (first + stop) // 2, stop - 1]], integers).tolist()
+    return middle, max(high / 2 - low / 2, sys.float_info.min)
 
 
 class Block(NamedTuple):

@@ -24,7 +24,6 @@ class Levels:
 
     ordered: bool
     keys: Ints  # a category's key; or the first key of a level that runs up to the next level's
-    values: Floats  # the same as numbers, for an ordered column
     weights: Floats
 
 
@@ -49,10 +48,9 @@ def levels_of(summaries: Summaries, bins: int | None = None, binning: str = BALA
     """The levels of each feature of a batch of counts. For a label's, summarise it as a feature."""
     places = np.flatnonzero(feature_opens(summaries, bins, binning))
     firsts, weights = summaries.x_keys[places], np.add.reduceat(summaries.x_mass, places)
-    starts, integers = np.searchsorted(places, summaries.x_starts), summaries.headers["integers"]
-    values = np.where(np.repeat(integers, np.diff(starts)), values_of(firsts, True), values_of(firsts))
+    starts = np.searchsorted(places, summaries.x_starts)
     return [
-        Levels(ordered, firsts[start:stop], values[start:stop], weights[start:stop])
+        Levels(ordered, firsts[start:stop], weights[start:stop])
         for ordered, (start, stop) in zip(
             summaries.x_ordered.tolist(), pairwise(starts.tolist()), strict=True
         )

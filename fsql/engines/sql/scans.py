@@ -114,7 +114,7 @@ def _bounded(table: SqlTable, scan: Scan, rows: int) -> None:
 
 def _bucketed_label(table: SqlTable, name: str, weight: str | None, buckets: int) -> Column:
     """The label in buckets that nest in its own levels, so that those come out as they would without."""
-    column, summary = table.stored[name], table.summarise(Scan([name], None, weight))
+    column, summary = table.stored[name], table.reduce(Scan([name], None, weight)).summaries()
     values = cuts.values_at(column, summary.x_keys)
     if values is None or len(values) <= 2 * buckets:
         return column

@@ -40,7 +40,7 @@ class Strengths(NamedTuple):
 
 def strengths(survey: Survey, numeric: Bools, left: Ints, right: Ints) -> Strengths:
     """The pairs (left[i], right[i]): one scan for each mixture of kinds, unless they are very many."""
-    coding, table = survey.with_numbers(), survey.task.table
+    coding, table = survey.coding, survey.task.table
     found = np.ones((4, len(left)))
 
     pairs = np.flatnonzero(numeric[left] & numeric[right])

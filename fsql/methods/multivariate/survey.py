@@ -1,12 +1,14 @@
 """The first pass: each column's levels, and which columns can be taken at face value."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fsql.methods.base import FeatureScore, Outcome, Task
-from fsql_udfs.arrays import Bools
+from fsql.methods.filters.run import column_batches
+from fsql_udfs.arrays import Bools, Floats
 from fsql_udfs.coding import Coding, Rule
 from fsql_udfs.layouts import DEFAULT_BINS, MOST_WHOLE_NUMBERS
 from fsql_udfs.levels import BALANCED, check_bins, levels_of
@@ -14,12 +16,23 @@ from fsql_udfs.scan import Scan
 from fsql_udfs.scores import SCORES
 from fsql_udfs.scores.chance import expected_mi
 from fsql_udfs.scores.scored import compute
-from fsql_udfs.summaries import values_of
+from fsql_udfs.summaries import Summaries
 
 NOISE = "no better than chance"
 _FEW_ROWS_A_LEVEL = 20
 _UNIQUE_SHARE = 0.99
 _STANDARD_ERRORS = 3.0
+
+
+class _Column(NamedTuple):
+    """What is kept of a column's summary, which may be large."""
+
+    rule: Rule
+    weights: Floats  # of its levels
+    values: int  # distinct, NULL included
+    information: float  # about the label, in nats
+    rows: int
+    skipped: int
 
 
 class Survey:
@@ -30,18 +43,16 @@ class Survey:
         self.task = task
         self.label = len(task.features)
         names = task.features if task.target is None else (*task.features, task.target)
-        scan = Scan(names, task.target, task.weight)
-        self._summaries = summaries = task.table.summarise(scan)
         self._binning = bins, binning
-        self._levels = levels = levels_of(summaries, bins, binning)
+        self._columns = columns = _survey(replace(task, features=names), bins, binning)
         if task.target is not None and self._binning != (None, BALANCED):
-            (levels[-1],) = levels_of(summaries[self.label])
-        self.rows, self.skipped = int(summaries.headers["rows"][-1]), int(summaries.headers["skipped"][-1])
-        self.weight = float(levels[-1].weights.sum())
-        self.coding = Coding(names, tuple(map(Rule.of, levels)), task.target, task.weight)
+            (columns[-1],) = _survey(replace(task, features=names[-1:]), None, BALANCED)
+        self.rows, self.skipped = columns[-1].rows, columns[-1].skipped
+        self.weight = float(columns[-1].weights.sum())
+        self.coding = Coding(names, tuple(column.rule for column in columns), task.target, task.weight)
         self.ordered: Bools = np.array([task.table.columns[name].ordered for name in names])
-        self.levels = np.array([len(column.keys) for column in levels])
-        self.values = np.diff(summaries.x_starts)  # distinct, NULL included
+        self.levels = np.array([len(column.weights) for column in columns])
+        self.values = np.array([column.values for column in columns])
 
     @cached_property
     def thin(self) -> Bools:
@@ -65,22 +76,10 @@ class Survey:
 
     def beats_chance(self, column: int) -> bool:
         """Whether a column tells clearly more about the label than a shuffled copy of it would."""
-        (bins, binning), scale = self._binning, self.chance_scale
-        (found,) = compute(SCORES["mi"], self._summaries[column], bins=bins, binning=binning)
-        expected = expected_mi(self._levels[column].weights * scale, self._levels[self.label].weights * scale)
+        own, label, scale = self._columns[column], self._columns[self.label], self.chance_scale
+        expected = expected_mi(own.weights * scale, label.weights * scale)
         error = np.sqrt(expected / (self.weight * scale))  # as for a chi-square statistic
-        return bool(found["value"] > expected + _STANDARD_ERRORS * error)
-
-    def with_numbers(self) -> Coding:
-        """The coding, with each ordered column's centre and unit: a middle value, and half the range."""
-        summaries, rules = self._summaries, list(self.coding.rules)
-        for column in np.flatnonzero(self.ordered):
-            keys = summaries.x_keys[summaries.x_starts[column] : summaries.x_starts[column + 1]]
-            values = values_of(keys, summaries.headers["integers"][column])
-            if len(values := values[np.isfinite(values)]):
-                unit = float(max(values[-1] / 2 - values[0] / 2, np.finfo(float).tiny))
-                rules[column] = replace(rules[column], centre=float(values[len(values) // 2]), unit=unit)
-        return replace(self.coding, rules=tuple(rules))
+        return bool(own.information > expected + _STANDARD_ERRORS * error)
 
     def set_aside(self, column: int, note: str, score: float | None = 0.0) -> FeatureScore:
         """The row of a feature that took no part, which ranks after all that did."""
@@ -96,3 +95,23 @@ class Survey:
         for row in scores:
             row.n = self.weight
         return Outcome(scores, self.rows, self.skipped)
+
+
+def _survey(task: Task, bins: int | None, binning: str) -> list[_Column]:
+    scans = (task.table.reduce(Scan(some, task.target, task.weight)) for some in column_batches(task))
+    parts = (part for scan in scans for part in scan.map(partial(_described, bins=bins, binning=binning)))
+    return [column for part in parts for column in part]
+
+
+def _described(batch: Summaries, bins: int | None, binning: str) -> list[_Column]:
+    information = compute(SCORES["mi"], batch, bins=bins, binning=binning)["value"].tolist()
+    keys, headers = (
+        np.split(batch.x_keys, batch.x_starts[1:-1]),
+        batch.headers[["integers", "rows", "skipped"]],
+    )
+    return [
+        _Column(Rule.of(levels, own, integers), levels.weights, len(own), nats, rows, skipped)
+        for levels, own, nats, (integers, rows, skipped) in zip(
+            levels_of(batch, bins, binning), keys, information, headers.tolist(), strict=True
+        )
+    ]

@@ -22,6 +22,7 @@ _AUTO_VECTORS = 20
 _LEAST_STRETCH = 0.6
 _USUAL_SIZE = 50  # columns in each lasso, when the user names no k
 _GRAM_COLUMNS = 2_000
+_LIKELY = 16  # columns tried first on a wider table, for each step of the path
 _RIDGE = 1e-6  # of a column's sum of squares; keeps collinear columns solvable
 
 
@@ -78,7 +79,27 @@ def _lassos(x: Floats, targets: Floats, size: int) -> Iterator[Floats]:
         gram[np.diag_indices_from(gram)] *= 1 + _RIDGE
     for target in targets.T:
         scale = np.sqrt(np.mean(target**2)) or 1.0  # the path's tolerances are absolute
+        steps = size + size // 2 + 5
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            path = lars_path(x, target / scale, Gram=gram, method="lasso", max_iter=size + size // 2 + 5)[2]
+            if gram is None:
+                path = _wide_path(x, target / scale, steps)
+            else:
+                path = lars_path(x, target / scale, Gram=gram, method="lasso", max_iter=steps)[2]
         too_many = np.count_nonzero(path, axis=0) > size
         yield scale * path[:, np.argmax(too_many) - 1]
+
+
+def _wide_path(x: Floats, target: Floats, steps: int) -> Floats:
+    """The lasso path on the likeliest columns, and again with any other that would have joined it."""
+    working = np.argsort(-np.abs(target @ x))[: _LIKELY * steps]
+    while True:
+        working = np.sort(working)
+        penalties, _, some = lars_path(x[:, working], target, method="lasso", max_iter=steps)
+        excess = np.abs((target - some.T @ x[:, working].T) @ x) / len(x) - penalties[:, None]
+        excess[:, working] = 0
+        missed = np.argsort(-excess.max(axis=0))[: np.count_nonzero(excess.max(axis=0) > 0)]
+        if not len(missed):
+            path = np.zeros((x.shape[1], len(penalties)))
+            path[working] = some
+            return path
+        working = np.append(working, missed[: len(working)])
