@@ -19,7 +19,7 @@ from fsql.progress import Progress
 from fsql.request import Request
 from fsql.result import gather
 from fsql.run import Origin
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import FsqlError, bad_weight
 from fsql_udfs.layouts import BAD_WEIGHT, PROBLEMS
 
 if TYPE_CHECKING:
@@ -177,9 +177,7 @@ class Client:
         except FsqlError as error:
             if PROBLEMS[BAD_WEIGHT] not in str(error):
                 raise
-            raise FsqlError(
-                f"Column {options['weight']!r}: {PROBLEMS[BAD_WEIGHT]}"
-            ) from None  # kernels know no names
+            raise bad_weight(options["weight"]) from None  # kernels know no names
 
 
 def _engine_for(database: Any) -> Engine:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fsql.engines.base import MOST_CLASSES
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql_udfs.arrays import Bools, Floats
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import FsqlError, bad_weight
 from fsql_udfs.kinds import as_numbers, kind_of
 from fsql_udfs.threads import cores, parallel_map
 
@@ -53,9 +53,7 @@ def load_rows(task: Task, max_rows: int, also: Sequence[str] = ()) -> Rows:
     if task.weight is not None:
         weights = as_numbers(arrow[task.weight])
         if np.any((weights < 0) | np.isinf(weights)):
-            raise FsqlError(
-                f"Column {task.weight!r} holds a negative or infinite weight; filter those rows out."
-            )
+            raise bad_weight(task.weight)
         arrow, weights = arrow.filter(weights > 0), weights[weights > 0]
     x = np.empty((arrow.num_rows, len(task.features)), order="F")
     categorical = np.array([not task.table.columns[feature].ordered for feature in task.features], bool)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import fsql
 from fsql_udfs.errors import FsqlError
-from fsql_udfs.mic import characteristic_matrix, mic
-from fsql_udfs.mic_grids import balance
+from fsql_udfs.mic.grids import balance
+from fsql_udfs.mic.pair import Pair
 
 
 def cells(x, y, weights=None):
@@ -72,9 +72,11 @@ def test_both_estimators_follow_the_definition(pairs, c):
     grids = [(a, b) for a in range(2, 7) for b in range(2, 7) if a * b <= 12]
     cut_x = {(a, b): slow_side(x, y, b, a, max(int(c * (12 // b)), 1)) for a, b in grids}
     cut_y = {(a, b): slow_side(y, x, a, b, max(int(c * (12 // a)), 1)) for a, b in grids}
-    assert mic(*cells(x, y), alpha=12, c=c) == pytest.approx(max(*cut_x.values(), *cut_y.values()), abs=1e-11)
+    assert Pair(*cells(x, y), alpha=12, c=c).mic() == pytest.approx(
+        max(*cut_x.values(), *cut_y.values()), abs=1e-11
+    )
     balanced = max(cut_x[a, b] if a < b else cut_y[a, b] for a, b in grids)
-    assert mic(*cells(x, y), alpha=12, c=c, estimator="mice") == pytest.approx(balanced, abs=1e-11)
+    assert Pair(*cells(x, y), alpha=12, c=c, estimator="mice").mic() == pytest.approx(balanced, abs=1e-11)
 
 
 SHAPES = {
@@ -96,8 +98,8 @@ def test_bounds_never_lose_the_best_grid(shape, estimator):
         x = np.round(random.normal(size=size), random.choice([1, 2, 9]))
         weights = random.integers(1, random.choice([2, 2, 5]), size)
         pair = cells(x, SHAPES[shape](x, random.normal(size=size)), weights)
-        every = characteristic_matrix(*pair, estimator=estimator)
-        assert mic(*pair, estimator=estimator) == pytest.approx(np.nanmax(every), abs=1e-11)
+        every = Pair(*pair, estimator=estimator).characteristic_matrix()
+        assert Pair(*pair, estimator=estimator).mic() == pytest.approx(np.nanmax(every), abs=1e-11)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +130,7 @@ def test_the_sine_of_minepys_manual(noisy, expected):
 
 def test_the_matrix_and_the_random_pairs_of_minepys_manual():
     x = np.arange(201) / 200
-    scores = characteristic_matrix(*cells(x, np.sin(10 * 3.14159265 * x) + x))
+    scores = Pair(*cells(x, np.sin(10 * 3.14159265 * x) + x)).characteristic_matrix()
     two = [0.108, 0.146, 0.226, 0.347, 0.434, 0.545, 0.639, 0.740, 0.863, 0.932, 1.0]
     assert scores[:11, 0] == pytest.approx(two, abs=5e-4)
     assert scores[:7, 1] == pytest.approx([0.199, 0.138, 0.169, 0.256, 0.298, 0.379, 0.427], abs=5e-4)
@@ -154,10 +156,17 @@ def records(path):
 def test_spellmans_genes_match_mine_and_minepy(reference_data):
     genes = variables(reference_data / "Spellman.csv")
     for row in records(reference_data / "Spellman_MINEjar_results.csv"):
-        assert abs(mic(*cells(genes["time"], genes[row["Y var"]])) - float(row["MIC (strength)"])) < 1.1e-5
+        assert (
+            abs(Pair(*cells(genes["time"], genes[row["Y var"]])).mic() - float(row["MIC (strength)"]))
+            < 1.1e-5
+        )
     for row in records(reference_data / "expected_spellman_minepy.csv"):
         pair = cells(genes["time"], genes[row["gene"]])
-        found = mic(*pair), mic(*pair, estimator="mice"), np.nansum(characteristic_matrix(*pair))
+        found = (
+            Pair(*pair).mic(),
+            Pair(*pair, estimator="mice").mic(),
+            np.nansum(Pair(*pair).characteristic_matrix()),
+        )
         assert found == pytest.approx([float(row[name]) for name in ("mic", "mic_e", "tic")], abs=1e-10)
 
 
@@ -206,7 +215,7 @@ def test_a_raw_table(raw):
     assert (result.scores["id"], result.scores["same"], result.scores["empty"]) == (0, 0, None)
     assert list(result.scores)[-2:] == ["same", "empty"]
     known = ~np.isnan(raw["holes"])
-    assert result.scores["holes"] == mic(*cells(raw["holes"][known], raw["y"][known]))
+    assert result.scores["holes"] == Pair(*cells(raw["holes"][known], raw["y"][known])).mic()
 
 
 def test_categories_score_their_information_about_two_classes(raw):
@@ -241,7 +250,7 @@ def test_weights_are_frequencies(raw):
 @pytest.mark.parametrize("weight", [0.25, 0.1, 1e9, 1e200])
 def test_any_size_of_weight_keeps_the_shares(weight):
     pair = cells([0, 0, 1, 1], [0, 1, 0, 1], np.array([3, 1, 1, 3]) * weight)
-    assert mic(*pair) == pytest.approx(1 + 0.75 * math.log2(0.75) + 0.25 * math.log2(0.25))
+    assert Pair(*pair).mic() == pytest.approx(1 + 0.75 * math.log2(0.75) + 0.25 * math.log2(0.25))
 
 
 def test_a_billion_rows_of_weight_use_bounded_grids_in_any_order():
@@ -249,14 +258,14 @@ def test_a_billion_rows_of_weight_use_bounded_grids_in_any_order():
     x, y = np.divmod(np.arange(1600), 40)
     weights = random.poisson(1e6 * np.exp(-((x - y) ** 2) / 200))
     order = random.permutation(1600)
-    score = mic(*cells(x, y, weights))
-    assert score == mic(*cells(x[order], y[order], weights[order]))
-    assert score == pytest.approx(np.nanmax(characteristic_matrix(*cells(x, y, weights), alpha=999)))
+    score = Pair(*cells(x, y, weights)).mic()
+    assert score == Pair(*cells(x[order], y[order], weights[order])).mic()
+    assert score == pytest.approx(np.nanmax(Pair(*cells(x, y, weights), alpha=999).characteristic_matrix()))
 
 
 def test_no_rows_and_one_row():
-    assert math.isnan(mic(*cells([], [])))
-    assert mic(*cells([1], [2])) == 0
+    assert math.isnan(Pair(*cells([], [])).mic())
+    assert Pair(*cells([1], [2])).mic() == 0
 
 
 def test_sampling_is_reported(raw):

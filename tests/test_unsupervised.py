@@ -14,10 +14,10 @@ from fsql.methods.unsupervised.mcfs import _wide_path
 from fsql.methods.unsupervised.spectrum import smoothest
 from fsql.methods.unsupervised.trace_ratio import Problem
 from fsql_udfs.errors import FsqlError
-from fsql_udfs.graph import neighbour_graph
-from fsql_udfs.graph_points import as_points
-from fsql_udfs.laplacian import laplacian_scores
-from fsql_udfs.neighbors import nearest_rows
+from fsql_udfs.graphs.graph import neighbour_graph
+from fsql_udfs.graphs.laplacian import laplacian_scores
+from fsql_udfs.graphs.nearest import nearest_rows
+from fsql_udfs.graphs.points import as_points
 
 METHODS = ["laplacian", "mcfs", "track"]
 

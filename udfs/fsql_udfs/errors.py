@@ -20,6 +20,11 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> FsqlError:
     return FsqlError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(names[:_NAMES_LISTED])}{more}.")
 
 
+def bad_weight(column: str | None) -> FsqlError:
+    """The error for a weight that is no frequency."""
+    return FsqlError(f"Column {column!r} holds a negative or infinite weight; filter those rows out.")
+
+
 def choose(what: str, name: str, valid: Iterable[str]) -> str:
     """`name` as `valid` spells it: the exact match, or else the only one in another letter case."""
     names = list(valid)

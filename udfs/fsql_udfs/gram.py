@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from fsql_udfs.accumulator import FromSettings
 from fsql_udfs.arrays import Array, Floats
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import FsqlError, bad_weight
 from fsql_udfs.kinds import as_numbers
 from fsql_udfs.parts import AtRandom, Parts, plain
 
@@ -152,9 +152,7 @@ class Gram(FromSettings):
             return np.flatnonzero(kept), None
         weights = as_numbers(batch[self.weight])
         if np.any(kept & ((weights < 0) | np.isinf(weights))):
-            raise FsqlError(
-                f"Column {self.weight!r} holds a negative or infinite weight; filter those rows out."
-            )
+            raise bad_weight(self.weight)
         return np.flatnonzero(kept & (weights > 0)), weights
 
     def _vectors(self, batch: pa.RecordBatch, order: Array, starts: Array) -> tuple[Floats, Floats, Floats]:

@@ -13,7 +13,7 @@ from fsql.engines.sql.table import BeyondSql, SqlTable, row_number
 from fsql.engines.sql.words import INTEGER, Node, sql
 from fsql_udfs.coding import Coding
 from fsql_udfs.cross_sums import NumberSums
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import bad_weight
 from fsql_udfs.gram import MOST_PARTS, Gram, Sums, Term
 from fsql_udfs.parts import AtRandom, ByHash, ByRange, Parts
 
@@ -58,7 +58,7 @@ def _prepare(table: SqlTable, gram: Gram, numbers: dict[str, Node], weight: Node
     """Set the counts of rows, the shifts, and a term for each number that has gaps."""
     labelled = table.usable(gram.label)
     if weight is not None and labelled.only(sql(":w < 0 OR :w = :inf", w=weight, inf=np.inf)).count()[0]:
-        raise FsqlError(f"Column {gram.weight!r} holds a negative or infinite weight; filter those rows out.")
+        raise bad_weight(gram.weight)
     gram.skipped = table.count(gram.label)[1]
     measures = [
         Measure([x], function)

@@ -9,7 +9,7 @@ from fsql.options import positive
 from fsql.rows import load_rows
 from fsql_udfs.arrays import Floats
 from fsql_udfs.errors import choose
-from fsql_udfs.mic import EXACT_ROWS, characteristic_matrix, grid_cells, mic
+from fsql_udfs.mic.pair import EXACT_ROWS, Pair, grid_cells
 from fsql_udfs.threads import parallel_map
 
 _MOST_C = 1e6
@@ -53,8 +53,10 @@ def mic_scores(
         x_ids, y_ids = np.divmod(cells, len(y_values))
         counts = np.bincount(cell_of, weights[known]).astype(np.float64, copy=False)
         ordered = not rows.categorical[position]
-        pair = (x_ids, y_ids, counts, ordered, label_ordered, alpha, c, estimator, max(max_rows, EXACT_ROWS))
-        value = mic(*pair) if statistic == "mic" else _OF_ALL_GRIDS[statistic](characteristic_matrix(*pair))
+        pair = Pair(
+            x_ids, y_ids, counts, ordered, label_ordered, alpha, c, estimator, max(max_rows, EXACT_ROWS)
+        )
+        value = pair.mic() if statistic == "mic" else _OF_ALL_GRIDS[statistic](pair.characteristic_matrix())
         advance(1)
         constant = len(x_values) == 1
         note = "constant" if constant else None

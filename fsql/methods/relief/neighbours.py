@@ -6,8 +6,8 @@ import numpy as np
 
 from fsql.methods.relief.space import STEPS, TILE, Space, difference, fill_bounds
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
+from fsql_udfs.graphs.nearest import RUN, keep_nearer
 from fsql_udfs.jit import jit
-from fsql_udfs.neighbors import RUN, keep_nearer
 
 _TIE_STEPS = 2.0**33  # distances that round to the same step tie
 _FAR = 2**31 - 2

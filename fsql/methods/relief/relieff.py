@@ -11,7 +11,7 @@ from fsql.methods.relief.space import Space, make_space
 from fsql.options import whole
 from fsql.rows import load_rows
 from fsql_udfs.arrays import Floats, Ints
-from fsql_udfs.graph_points import finite_range
+from fsql_udfs.graphs.points import finite_range
 from fsql_udfs.threads import parallel_map
 
 _MOST_NEIGHBORS = 1_000

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fsql_udfs.arrays import Array, Bools, Floats, Ints
-from fsql_udfs.graph_points import finite_range
+from fsql_udfs.graphs.points import finite_range
 from fsql_udfs.jit import jit
 
 TILE = 1024  # rows whose coarse values stay in the processor's cache together

@@ -11,8 +11,8 @@ from fsql.options import flag, positive, whole
 from fsql.rows import Rows, load_rows
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.errors import FsqlError, choose
-from fsql_udfs.graph import KERNELS, Graph, neighbour_graph
-from fsql_udfs.graph_points import Points, as_points
+from fsql_udfs.graphs.graph import KERNELS, Graph, neighbour_graph
+from fsql_udfs.graphs.points import Points, as_points
 
 MOST_CLUSTERS = 200
 _MOST_NEIGHBORS = 1_000

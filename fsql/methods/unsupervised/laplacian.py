@@ -2,8 +2,8 @@
 
 from fsql.methods.base import Outcome, Task
 from fsql.methods.unsupervised.cloud import Cloud, GraphOptions
-from fsql_udfs.graph import MAX_ROWS
-from fsql_udfs.laplacian import graph_scores
+from fsql_udfs.graphs.graph import MAX_ROWS
+from fsql_udfs.graphs.laplacian import graph_scores
 
 
 def laplacian(

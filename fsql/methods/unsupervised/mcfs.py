@@ -13,9 +13,9 @@ from fsql.methods.unsupervised.cloud import MOST_CLUSTERS, Cloud, GraphOptions
 from fsql.methods.unsupervised.spectrum import smoothest
 from fsql.options import whole
 from fsql_udfs.arrays import Floats
-from fsql_udfs.graph import MAX_ROWS
-from fsql_udfs.graph_points import Points
-from fsql_udfs.laplacian import point_scores
+from fsql_udfs.graphs.graph import MAX_ROWS
+from fsql_udfs.graphs.laplacian import point_scores
+from fsql_udfs.graphs.points import Points
 from fsql_udfs.threads import one_blas_thread
 
 _AUTO_VECTORS = 20

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
 
 from fsql_udfs.arrays import Array, Floats
-from fsql_udfs.graph import Graph
+from fsql_udfs.graphs.graph import Graph
 
 _DENSE_ROWS = 400
 _RESTARTS = 150

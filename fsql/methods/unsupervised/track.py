@@ -7,8 +7,8 @@ from fsql.methods.unsupervised import kmeans
 from fsql.methods.unsupervised.cloud import MOST_CLUSTERS, Cloud, GraphOptions
 from fsql.methods.unsupervised.trace_ratio import Problem
 from fsql.options import positive, whole
-from fsql_udfs.graph import MAX_ROWS
-from fsql_udfs.laplacian import point_scores
+from fsql_udfs.graphs.graph import MAX_ROWS
+from fsql_udfs.graphs.laplacian import point_scores
 from fsql_udfs.threads import one_blas_thread
 
 _TRIAL_ROUNDS = 4

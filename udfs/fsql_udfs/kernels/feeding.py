@@ -3,7 +3,7 @@
 import numpy as np
 
 from fsql_udfs import layouts as lay
-from fsql_udfs.kernels import count_blocks, lists, moments
+from fsql_udfs.kernels import count_blocks, lists, moment_blocks
 from fsql_udfs.kernels.columns import (
     BLOCK_ROWS,
     COLUMN,
@@ -162,9 +162,9 @@ def _update(work: Record) -> None:
     if work.width == lay.COUNT_WIDTH:
         count_blocks.update(work)
     elif work.width == lay.PAIR_WIDTH:
-        moments.update_pairs(work)
+        moment_blocks.update_pairs(work)
     else:
-        moments.update_classes(work)
+        moment_blocks.update_classes(work)
 
 
 @inlined

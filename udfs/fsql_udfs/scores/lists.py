@@ -4,7 +4,7 @@ import numpy as np
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Floats
-from fsql_udfs.laplacian import laplacian_scores
+from fsql_udfs.graphs.laplacian import laplacian_scores
 from fsql_udfs.states import STATE, view
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Floats
 from fsql_udfs.kernels.keys import MISSING
-from fsql_udfs.mic import mic as of_cells
+from fsql_udfs.mic.pair import Pair
 from fsql_udfs.summaries import Summaries
 from fsql_udfs.threads import parallel_map
 
@@ -23,7 +23,7 @@ def maximal_information(summaries: Summaries, estimator: str) -> Floats:
 
     def score(i: int) -> float:
         own = slice(starts[i], starts[i + 1])
-        return of_cells(x[own], y[own], weights[own], x_ordered[i], y_ordered[i], estimator=estimator)
+        return Pair(x[own], y[own], weights[own], x_ordered[i], y_ordered[i], estimator=estimator).mic()
 
     each = range(len(summaries))
     return np.array(

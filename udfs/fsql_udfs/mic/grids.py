@@ -6,7 +6,7 @@ import numpy as np
 
 from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.jit import jit
-from fsql_udfs.mic_cuts import TOLERANCE, improve, least_costs
+from fsql_udfs.mic.cuts import TOLERANCE, improve, least_costs
 
 # The cells in the order of one variable: where each of its values starts, the points before each
 # value, and each cell's count and value of the other variable.

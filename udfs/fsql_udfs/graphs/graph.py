@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fsql_udfs.arrays import Floats, Ints
-from fsql_udfs.graph_points import Points
-from fsql_udfs.neighbors import nearest_rows
+from fsql_udfs.graphs.nearest import nearest_rows
+from fsql_udfs.graphs.points import Points
 
 KERNELS = ("heat", "binary", "dot", "cosine")
 MAX_ROWS = 20_000

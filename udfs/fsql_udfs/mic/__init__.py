@@ -1,0 +1,1 @@
+"""The maximal information coefficient. Reading order: `pair`, `categories`, `grids`, `cuts`."""
