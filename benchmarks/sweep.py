@@ -1,4 +1,4 @@
-"""Time the methods that have a peer through each interface, on every shape of table.
+"""Time the methods through each interface, on every shape of table.
 
 `python benchmarks/sweep.py [shape ...] [method ...]` prints a Markdown table of ratios, as docs/benchmarks.md
 explains it. Every time goes to standard error.
@@ -75,12 +75,12 @@ def interfaces(con, table, method, shape):
 
 
 def cell(con, table, method, title):
-    """The ratios of one method on one shape, or nothing if it does not suit the shape."""
+    """The ratios of one method on one shape; its time if it has no peer; nothing if it does not suit."""
     shape, times, rows = SHAPES[title], {}, None
-    if method.name not in PEERS or not shape.suits(method):
+    if not shape.suits(method):
         return ""
-    first = table if method is METHODS[0] or method.name in ("anova", "corr") else "few"
-    within(60, interfaces(con, first, method, shape)["client"])  # compiles
+    for call in interfaces(con, table if method.reads == "summaries" else "few", method, shape).values():
+        within(60, call)  # compiles
     for interface, call in interfaces(con, table, method, shape).items():
         if times.get("client", 0) < LONG:
             times[interface], answer = timed(call, repeats=3, budget=0.7, warm=False)
@@ -90,13 +90,14 @@ def cell(con, table, method, title):
             rows = answer.rows if getattr(answer, "sampled_from", None) else None
     listed = "  ".join(f"{interface} {seconds:.3f}" for interface, seconds in times.items())
     in_sql, ours = times.pop("fs_select", 0), max(times.values())
-    peer = PEERS[method.name]
-    within(40, lambda: peer(con, "few", shape, None))  # imports, compiles and starts workers
-    run = partial(within, 1.05 * max(2 * ours, in_sql), lambda: peer(con, table, shape, rows))
-    if (theirs := run()) and theirs < 0.5:
-        theirs = min(theirs, *(run() or theirs for _ in range(2)))
-    ratio = ">2" if theirs is None or theirs > 2 * ours else f"{theirs / ours:.1f}"
-    ratio += f" ({theirs / in_sql:.1f})" if theirs and theirs < in_sql else ""
+    ratio, theirs = f"{ours:.2g} s" if ours < 10 else f"{ours:.0f} s", None
+    if peer := PEERS.get(method.name):
+        within(40, lambda: peer(con, "few", shape, None))  # imports, compiles and starts workers
+        run = partial(within, 1.05 * max(2 * ours, in_sql), lambda: peer(con, table, shape, rows))
+        if (theirs := run()) and theirs < 0.5:
+            theirs = min(theirs, *(run() or theirs for _ in range(2)))
+        ratio = ">2" if theirs is None or theirs > 2 * ours else f"{theirs / ours:.1f}"
+        ratio += f" ({theirs / in_sql:.1f})" if theirs and theirs < in_sql else ""
     print(
         f"{title:12}{method.name:20}{ratio:11}peer {theirs or 0:.3f}  {listed}", file=sys.stderr, flush=True
     )

@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 TOO_LONG = (
     "sbs",
     "sbfs",
+    "bidirectional",
     "exhaustive",
+    "branch_and_bound",
     "rfecv",
     "boruta",
     "univariate_forest",
