@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import duckdb
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import fsql
 import fsql_macros
@@ -250,11 +250,19 @@ def test_an_install_that_has_nowhere_to_write(tmp_path):
     assert set(tmp_path.rglob("*")) == before
 
 
-def test_runs_that_overlap_leave_blas_its_threads():
-    first, second = one_blas_thread(), one_blas_thread()
-    with threadpool_limits(2, "blas"):
-        before = threadpool_info()
-        first.__enter__(), second.__enter__(), first.__exit__()
-        assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
-        second.__exit__()
-        assert threadpool_info() == before
+def test_runs_that_overlap_on_two_threads_limit_blas_and_then_restore_it():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    before, limit = blas_threads(), one_blas_thread()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        for first, second in ((one, other), (other, one), (one, other)):
+            for thread, step in (
+                (first, limit.__enter__),
+                (second, limit.__enter__),
+                (first, limit.__exit__),
+            ):
+                thread.submit(step).result()
+                assert blas_threads() == {1}
+            second.submit(limit.__exit__).result()
+            assert blas_threads() == before

@@ -42,6 +42,7 @@ class _OneBlasThread:
                 if self._modules != len(sys.modules):  # an import may bring a BLAS, and a search takes long
                     self._pools, self._modules = ThreadpoolController(), len(sys.modules)
                 self._limit = self._pools.limit(limits=1, user_api="blas")
+                self._let_go()
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
@@ -49,6 +50,12 @@ class _OneBlasThread:
             self._users -= 1
             if not self._users:
                 self._limit.restore_original_limits()
+                self._let_go()
+
+    def _let_go(self) -> None:
+        """Once a thread has set a limit, threadpoolctl 3.8 ignores all others until it leaves a context."""
+        with self._pools.limit(limits=None):
+            pass
 
 
 _ONE_BLAS_THREAD = _OneBlasThread()
