@@ -22,7 +22,7 @@ from fsql_udfs.kernels.memory import (
 from fsql_udfs.kernels.read_numbers import read_numbers
 from fsql_udfs.kernels.separate import separate
 
-_CODE_SLOTS = 2048
+_CODE_SLOTS, _STRIP = 2048, 128
 
 
 @inner
@@ -45,9 +45,31 @@ def _code_range(block: Record, source: Pointer) -> bool:
 
 
 @inlined
+def _code_two(block: Record, words: Pointer, width: int) -> bool:
+    """`code_repeats` in SIMD lanes, for the usual label; false unless there are just two kinds."""
+    rows, codes, other, strays = block.rows, uint8s(block.codes), 1, 0
+    a_first, a_last = words[0], words[width - 1]
+    while other < rows - 1 and words[width * other] == a_first and words[width * other + width - 1] == a_last:
+        other += 1
+    b_first, b_last = words[width * other], words[width * other + width - 1]
+    for start in range(0, rows, _STRIP):
+        for i in range(start, min(start + _STRIP, rows)):
+            first, last = words[width * i], words[width * i + width - 1]
+            codes[i] = differs = ((first ^ a_first) | (last ^ a_last)) != 0
+            strays |= ((first ^ b_first) | (last ^ b_last)) & -as_int(differs)
+        if strays:
+            return False
+    int16s(block.examples)[0], int16s(block.examples)[1] = 0, other
+    block.levels = 1 + codes[other]
+    return True
+
+
+@inlined
 def code_repeats(block: Record, words: Pointer, width: int, valid: int) -> bool:
     """Give one code to rows whose `width` words are the same; false if there are too many kinds."""
     rows, start = block.rows, block.start
+    if not valid and rows > 1 and _code_two(block, words, width):
+        return True
     slots, codes, examples = int16s(block.spare), uint8s(block.codes), int16s(block.examples)
     for slot in range(_CODE_SLOTS):
         slots[slot] = -1
