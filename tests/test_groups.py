@@ -39,3 +39,12 @@ def test_groups_score_as_they_do_alone(groups, rows, weight, label):
                     alone.rows,
                     alone.rows_skipped,
                 )
+
+
+@pytest.mark.parametrize("partitions", [3, 20_000])
+def test_each_partition_of_a_window_gets_its_own_answer_or_null(partitions):
+    score = f"fs_variance(if(g % 3 = 0, NULL, i // {partitions} * g)) OVER (PARTITION BY g)"
+    rows = f"SELECT i, i % {partitions} AS g FROM range({2 * partitions}) r(i)"
+    with fsql.connect() as con:
+        found = con.sql(f"SELECT DISTINCT g, {score} FROM ({rows}) ORDER BY g").fetchall()
+    assert found == [(g, g * g / 4 if g % 3 else None) for g in range(partitions)]
