@@ -182,6 +182,12 @@ SCRIPTS = {
         gc.collect()
         works(fsql.connect()), works(con), duckdb.connect().sql("SELECT 1").fetchall()
     """,
+    "users_numba": """
+        import numba
+        made = {}
+        exec("def total(n):\\n    return sum(range(n))", made)  # a function without a module
+        assert numba.njit(made["total"])(4) == numba.jit(forceobj=True)(made["total"])(4) == 6
+    """,
     "fork": """
         con.close()
         if not os.fork():

@@ -42,7 +42,7 @@ def need_memory(size: int) -> None:
 
 class _BeforeCompiling(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("fsql"):
+        if str(started.data["dispatcher"].py_func.__module__).startswith("fsql"):
             need_memory(_BYTES_TO_COMPILE)
 
     def on_end(self, ended: Any) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -98,17 +99,16 @@ class Survey:
 
 
 def _survey(task: Task, bins: int | None, binning: str) -> list[_Column]:
-    scans = (task.table.reduce(Scan(some, task.target, task.weight)) for some in column_batches(task))
-    parts = (part for scan in scans for part in scan.map(partial(_described, bins=bins, binning=binning)))
-    return [column for part in parts for column in part]
+    describe, columns = partial(_described, bins=bins, binning=binning), list[_Column]()
+    for some in column_batches(task):
+        columns += chain.from_iterable(task.table.reduce(Scan(some, task.target, task.weight)).map(describe))
+    return columns
 
 
 def _described(batch: Summaries, bins: int | None, binning: str) -> list[_Column]:
     information = compute(SCORES["mi"], batch, bins=bins, binning=binning)["value"].tolist()
-    keys, headers = (
-        np.split(batch.x_keys, batch.x_starts[1:-1]),
-        batch.headers[["integers", "rows", "skipped"]],
-    )
+    keys = np.split(batch.x_keys, batch.x_starts[1:-1])
+    headers = batch.headers[["integers", "rows", "skipped"]]
     return [
         _Column(Rule.of(levels, own, integers), levels.weights, len(own), nats, rows, skipped)
         for levels, own, nats, (integers, rows, skipped) in zip(

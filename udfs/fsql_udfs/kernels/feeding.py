@@ -195,12 +195,8 @@ def _part_size(rows: int) -> int:
 @separate(WORK, PARTS, int)
 def _add_parts(whole: Record, parts: Record, room: int) -> None:
     x, y, work = block_at(whole.x), block_at(whole.y), work_at(room)
-    work.width, work.weighted, work.plain, work.labelled = (
-        whole.width,
-        whole.weighted,
-        whole.plain,
-        whole.labelled,
-    )
+    work.width, work.labelled = whole.width, whole.labelled
+    work.weighted, work.plain = whole.weighted, whole.plain
     work.x = room + _WORK_BYTES
     work.y = work.x if whole.y == whole.x else work.x + block_size(x.rows)
     work.weights = whole.weights if whole.plain else work.x + 2 * block_size(x.rows)

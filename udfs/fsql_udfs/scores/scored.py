@@ -21,10 +21,8 @@ def compute(
     """A `FOUND` for each summary. Without `bins`, each summary's own holds."""
     each, found = np.zeros(len(batch), SUMMARY), np.empty(len(batch), FOUND)
     each["kernel"], each["labelled"], each["corrected"] = slot_of(score.load()), score.labelled, corrected
-    each["bins"], each["header"] = (
-        bins or batch.headers["bins"],
-        _places(batch.headers, np.arange(len(batch))),
-    )
+    each["bins"] = bins or batch.headers["bins"]
+    each["header"] = _places(batch.headers, np.arange(len(batch)))
     each["cells"], each["count"] = _places(batch.cells, batch.cell_starts[:-1]), np.diff(batch.cell_starts)
     each["x_keys"], each["x_size"] = _places(batch.x_keys, batch.x_starts[:-1]), np.diff(batch.x_starts)
     each["y_keys"], each["y_size"] = _places(batch.y_keys, batch.y_starts[:-1]), np.diff(batch.y_starts)
