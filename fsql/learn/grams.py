@@ -94,10 +94,13 @@ def row_grams(rows: Rows, targets: Floats, folds: Sequence[Fold]) -> FoldGrams:
         width = len(rows.features) if encoder is None else len(encoder.source)
         if (width + targets.shape[1]) ** 2 * (2 * len(folds) + 1) > MOST_CELLS:
             raise TooWideError.of(width, len(folds))
+        matrix = np.empty((width + targets.shape[1], len(at)))
         if encoder is None:
-            return Moments.of([rows.x, targets], rows.weights, at)
-        weights = None if rows.weights is None else rows.weights[at]
-        return Moments.of([encoder.transform(rows.x, at), targets[at]], weights)
+            np.take(rows.x.T, at, axis=1, out=matrix[:width], mode="wrap")
+        else:
+            matrix[:width] = encoder.transform(rows.x, at).T
+        matrix[width:] = targets[at].T
+        return Moments.of(matrix.T, None if rows.weights is None else rows.weights[at])
 
     every = np.arange(len(targets))
     if plain and _leaves_one_part_out(folds, len(targets)):

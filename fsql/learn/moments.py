@@ -8,7 +8,6 @@ import numpy as np
 
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.gram import Gram, Sums
-from fsql_udfs.jit import jit
 
 
 @dataclass(frozen=True)
@@ -20,19 +19,16 @@ class Moments:
     scatter: Floats  # the sum of weight * (x - mean)(x - mean)'
 
     @classmethod
-    def of(cls, blocks: Sequence[Floats], weights: Floats | None = None, at: Ints | None = None) -> Self:
-        """Of finite matrices side by side: of all their rows, or of those at `at`. There must be one."""
-        at = np.arange(len(blocks[0])) if at is None else at
-        roots = np.ones(len(at)) if weights is None else np.sqrt(weights[at])
-        weight = float(len(at) if weights is None else weights[at].sum())
-        first = np.concatenate([block[at[roots.argmax()]] for block in blocks])  # near enough to the mean
-        matrix, start = np.empty((len(first), len(at))), 0
-        for block in blocks:
-            _shift(np.ascontiguousarray(block.T), at, first[start:], roots, matrix[start:])
-            start += block.shape[1]
+    def of(cls, matrix: Floats, weights: Floats | None = None) -> Self:
+        """The moments of a finite matrix with at least one row, which is overwritten."""
+        weight = float(len(matrix) if weights is None else weights.sum())
+        first = matrix[0 if weights is None else weights.argmax()].copy()  # near enough to the mean
         with np.errstate(invalid="ignore", over="ignore"):
-            mean = matrix @ roots / weight
-            return cls(weight, first + mean, matrix @ matrix.T - weight * np.outer(mean, mean))
+            matrix -= first
+            mean = (np.ones(len(matrix)) if weights is None else weights) @ matrix / weight
+            if weights is not None:
+                matrix *= np.sqrt(weights)[:, None]
+            return cls(weight, first + mean, matrix.T @ matrix - weight * np.outer(mean, mean))
 
     def __add__(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight
@@ -48,14 +44,6 @@ class Moments:
         gap = self.mean - centre
         with np.errstate(invalid="ignore", over="ignore"):
             return self.scatter + self.weight * np.outer(gap, gap)
-
-
-@jit()
-def _shift(columns: Floats, at: Ints, origins: Floats, roots: Floats, out: Floats) -> None:
-    for column in range(len(columns)):
-        source, target, origin = columns[column], out[column], origins[column]
-        for row in range(len(at)):
-            target[row] = (source[np.uint64(at[row])] - origin) * roots[row]
 
 
 class SumsEncoder:

@@ -44,9 +44,9 @@ def feature_opens(summaries: Summaries, bins: int | None = None, binning: str = 
     return opens
 
 
-def levels_of(summaries: Summaries, bins: int | None = None, binning: str = BALANCED) -> list[Levels]:
-    """The levels of each feature of a batch of counts. For a label's, summarise it as a feature."""
-    places = np.flatnonzero(feature_opens(summaries, bins, binning))
+def levels_of(summaries: Summaries, opens: Ints) -> list[Levels]:
+    """Each feature's levels, from its `feature_opens`. For a label's, summarise it as a feature."""
+    places = np.flatnonzero(opens)
     firsts, weights = summaries.x_keys[places], np.add.reduceat(summaries.x_mass, places)
     starts = np.searchsorted(places, summaries.x_starts)
     return [

@@ -18,7 +18,7 @@ from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Array
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.layouts import Family
-from fsql_udfs.levels import levels_of
+from fsql_udfs.levels import feature_opens
 from fsql_udfs.scan import Scan, Snapshot
 from fsql_udfs.segments import Key, segment_keys
 
@@ -119,7 +119,7 @@ def _bucketed_label(table: SqlTable, name: str, weight: str | None, buckets: int
     if values is None or len(values) <= 2 * buckets:
         return column
     balanced = cuts.balanced(values, summary.x_mass, buckets)
-    levels = values[np.isin(summary.x_keys, levels_of(summary)[0].keys)]
+    levels = values[feature_opens(summary) == 1]
     return column.bucketed(np.union1d(balanced, levels))
 
 

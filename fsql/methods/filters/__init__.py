@@ -14,7 +14,8 @@ class Filter(Method):
     def options(self) -> dict[str, Any]:
         from fsql_udfs.scores.scored import compute
 
-        return {name: keyword_options(compute)[name] for name in SCORES[self.name].options}
+        defaults = keyword_options(compute)
+        return {name: defaults[name] for name in SCORES[self.name].options}
 
 
 METHODS = tuple(

@@ -12,7 +12,7 @@ from fsql.methods.filters.run import column_batches
 from fsql_udfs.arrays import Bools, Floats
 from fsql_udfs.coding import Coding, Rule
 from fsql_udfs.layouts import DEFAULT_BINS, MOST_WHOLE_NUMBERS
-from fsql_udfs.levels import BALANCED, check_bins, levels_of
+from fsql_udfs.levels import BALANCED, check_bins, feature_opens, levels_of
 from fsql_udfs.scan import Scan
 from fsql_udfs.scores import SCORES
 from fsql_udfs.scores.chance import expected_mi
@@ -106,12 +106,13 @@ def _survey(task: Task, bins: int | None, binning: str) -> list[_Column]:
 
 
 def _described(batch: Summaries, bins: int | None, binning: str) -> list[_Column]:
-    information = compute(SCORES["mi"], batch, bins=bins, binning=binning)["value"].tolist()
+    opens = feature_opens(batch, bins, binning)
+    information = compute(SCORES["mi"], batch, opens)["value"].tolist()
     keys = np.split(batch.x_keys, batch.x_starts[1:-1])
     headers = batch.headers[["integers", "rows", "skipped"]]
     return [
         _Column(Rule.of(levels, own, integers), levels.weights, len(own), nats, rows, skipped)
         for levels, own, nats, (integers, rows, skipped) in zip(
-            levels_of(batch, bins, binning), keys, information, headers.tolist(), strict=True
+            levels_of(batch, opens), keys, information, headers.tolist(), strict=True
         )
     ]

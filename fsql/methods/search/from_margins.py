@@ -93,7 +93,7 @@ class MarginObjective(RowsObjective):
         x, y, weights = train
         targets = y[None] if classes == 1 else 2.0 * (y == np.arange(classes)[-_outputs(classes) :, None]) - 1
         width = x.shape[1]
-        moments = Moments.of([x, targets.T], weights)
+        moments = Moments.of(np.vstack([x.T, targets]).T, weights)
         top = np.nan_to_num(moments.scatter[None, :width], posinf=0, neginf=0)
         slopes = self._form.solve(top[..., :width], top[..., width:], np.array([moments.weight]), masks)[0]
         intercepts = moments.mean[width:] - moments.mean[:width] @ slopes

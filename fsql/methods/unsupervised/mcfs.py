@@ -73,13 +73,12 @@ def _sharpened(points: Points, options: GraphOptions) -> Points:
 
 def _lassos(x: Floats, targets: Floats, size: int) -> Iterator[Floats]:
     """For each target, the coefficients at the last point of the lasso path with at most `size` columns."""
-    gram = None
+    gram, steps = None, size + size // 2 + 5
     if x.shape[1] <= _GRAM_COLUMNS:
         gram = x.T @ x
         gram[np.diag_indices_from(gram)] *= 1 + _RIDGE
     for target in targets.T:
         scale = np.sqrt(np.mean(target**2)) or 1.0  # the path's tolerances are absolute
-        steps = size + size // 2 + 5
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             if gram is None:
                 path = _wide_path(x, target / scale, steps)
@@ -95,9 +94,10 @@ def _wide_path(x: Floats, target: Floats, steps: int) -> Floats:
     while True:
         working = np.sort(working)
         penalties, _, some = lars_path(x[:, working], target, method="lasso", max_iter=steps)
-        excess = np.abs((target - some.T @ x[:, working].T) @ x) / len(x) - penalties[:, None]
-        excess[:, working] = 0
-        missed = np.argsort(-excess.max(axis=0))[: np.count_nonzero(excess.max(axis=0) > 0)]
+        pulls = np.abs((target - some.T @ x[:, working].T) @ x) / len(x)
+        excess = (pulls - penalties[:, None]).max(axis=0)
+        excess[working] = 0
+        missed = np.argsort(-excess)[: np.count_nonzero(excess > 0)]
         if not len(missed):
             path = np.zeros((x.shape[1], len(penalties)))
             path[working] = some

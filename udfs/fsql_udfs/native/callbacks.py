@@ -238,10 +238,11 @@ def combine(info: int, sources: int, targets: int, count: int) -> int:
 
 def finalise(info: int, groups: int, vector: int, count: int, offset: int) -> int:
     try:
-        spec = _call_at(_info_of(info))
+        spec, problem = _call_at(_info_of(info)), lay.OK
         if spec.kernel:
             write_scores(spec.kernel, spec.family, groups, count, vector, offset)
-        problem = lay.OK if spec.kernel else _ask_python(spec, info, groups, vector, count, offset)
+        else:
+            problem = _ask_python(spec, info, groups, vector, count, offset)
     except Exception:
         problem = lay.FAILED
     return _report(info, problem)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fsql_udfs.arrays import Array, Floats
+from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.kernels.separate import slot_of
 from fsql_udfs.levels import BALANCED, feature_opens
 from fsql_udfs.scores import Aggregate, Score
@@ -13,12 +13,13 @@ from fsql_udfs.summaries import Summaries
 def compute(
     score: Score,
     batch: Summaries,
+    opens: Ints | None = None,
     *,
     bins: int | None = None,
     binning: str = BALANCED,
     corrected: bool = True,
 ) -> Array:
-    """A `FOUND` for each summary. Without `bins`, each summary's own holds."""
+    """A `FOUND` for each summary. Without `bins` or its `feature_opens`, each summary's own bins hold."""
     each, found = np.zeros(len(batch), SUMMARY), np.empty(len(batch), FOUND)
     each["kernel"], each["labelled"], each["corrected"] = slot_of(score.load()), score.labelled, corrected
     each["bins"] = bins or batch.headers["bins"]
@@ -28,6 +29,7 @@ def compute(
     each["y_keys"], each["y_size"] = _places(batch.y_keys, batch.y_starts[:-1]), np.diff(batch.y_starts)
     if binning != BALANCED:
         opens = feature_opens(batch, bins, binning)
+    if opens is not None:
         each["opens"] = _places(opens, batch.x_starts[:-1])
     score_each(len(each), each.ctypes.data, found.ctypes.data)
     if score.search:
