@@ -15,7 +15,7 @@ from fsql_udfs.errors import FsqlError, bad_weight
 from fsql_udfs.kinds import as_numbers, kind_of
 from fsql_udfs.threads import cores, parallel_map
 
-_RARE_CLASS_ROWS = 100
+RARE_CLASS_ROWS = 100
 _WORTH_THREADS = 10_000  # rows
 
 
@@ -42,6 +42,7 @@ def load_rows(task: Task, max_rows: int, also: Sequence[str] = ()) -> Rows:
     if isinstance(max_rows, bool) or not isinstance(max_rows, int) or max_rows < 2:
         raise FsqlError(f"max_rows must be a whole number of at least 2, not {max_rows!r}.")
     names = list(dict.fromkeys(filter(None, [*task.features, task.target, task.weight, *also])))
+    max_rows = task.table.sample_size(max_rows)
     available, skipped = task.table.count(task.target)
     sampling = available > max_rows
     arrow = (
@@ -87,14 +88,19 @@ def _encode_label(column: pa.ChunkedArray) -> Floats:
     return y
 
 
+def rows_to_draw(size: int) -> float:
+    """A few more than a sample should have, since chance decides how many are drawn."""
+    return float(size + 4 * size**0.5)
+
+
 def _sample(task: Task, names: Sequence[str], size: int, available: int) -> pa.Table:
-    """Exactly `size` rows or just under: the database draws a few too many, and they are cut here."""
+    """Exactly `size` rows or just under: those that the database draws too many are cut here."""
     counts = task.table.class_counts(task.target, MOST_CLASSES) if task.target else None
-    wanted = size + 4 * size**0.5
+    wanted = rows_to_draw(size)
     rates: dict[Any, float] | float = min(1.0, wanted / available)
     if counts is not None:
         counts.pop(None, None)
-        floor = min(_RARE_CLASS_ROWS, size / (2 * len(counts)))
+        floor = min(RARE_CLASS_ROWS, size / (2 * len(counts)))
         rates = {value: min(1.0, max(wanted / available, floor / n)) for value, n in counts.items()}
     drawn = task.table.draw(names, task.target, rates, task.seed)
     order = np.random.default_rng(task.seed).permutation(drawn.num_rows)

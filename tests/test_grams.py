@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fsql
 from fsql.engines.memory import MemoryTable
 from fsql.learn.encoding import Encoder
 from fsql.learn.folds import make_folds
@@ -139,3 +140,16 @@ def test_a_scan_refuses_bad_labels_and_weights(columns, message):
     task = Task(MemoryTable(pa.table({"x": [1, 2, 3], **columns})), ("x",), "y", "w")
     with pytest.raises(FsqlError, match=message):
         scan_folds(task, 2, None, None)
+
+
+@pytest.mark.parametrize("source", ["t", "FROM t WHERE a > -0.5"])
+def test_random_folds_of_a_scan_follow_neither_the_threads_nor_the_interface(source):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 300_000))
+    rows, found = pa.table({"a": a, "b": b, "y": a + noise}), []
+    for threads in (1, 2):
+        with fsql.connect(config={"threads": threads}) as con:
+            con.from_arrow(rows).create("t")
+            for same in (source, con.sql(source if " " in source else "FROM t").to_arrow_table()):
+                result = fsql.Client(con).select(same, "y", "sfs", estimator="ridge", k=1)
+                found.append(result.subsets[1]["cv_scores"])
+    assert found[1:] == [pytest.approx(found[0], rel=1e-9)] * 3

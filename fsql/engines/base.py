@@ -11,11 +11,16 @@ import pyarrow as pa
 
 from fsql.progress import Progress
 from fsql_udfs.accumulator import Accumulator
+from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import Kind
 
 Summary = TypeVar("Summary", bound=Accumulator)
 HEAD_ROWS = 16_384  # enough to show that a label is continuous
 MOST_CLASSES = 1_000  # a label with more values suits no classifier, and is sampled without regard to them
+
+
+class RowsGoneError(FsqlError):
+    """The rows could be read only once, and no more than a sample was kept."""
 
 
 class Table(ABC):
@@ -57,6 +62,13 @@ class Table(ABC):
         common = float(min(rates.values(), default=1.0))
         rare = {value: float(rate) for value, rate in rates.items() if rate > common}
         return self._draw(columns, label, common, rare, seed)
+
+    def sample_size(self, most: int) -> int:
+        """How many rows a sample that is about to be drawn can have, up to `most`."""
+        return most
+
+    def need_every_row(self) -> None:  # noqa: B027 - most tables have them
+        """Announce a `reduce` before drawing a sample for it. It may raise `RowsGoneError`."""
 
     @abstractmethod
     def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], "Table"]]:

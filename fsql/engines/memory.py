@@ -7,14 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fsql.duck_sql import chance
 from fsql.engines.base import HEAD_ROWS, Summary, Table
-from fsql.engines.stream import batch_rows, reduce_batches
+from fsql.engines.stream import evened, reduce_batches
 from fsql.progress import Progress
 from fsql_udfs.arrays import Ints
 from fsql_udfs.kinds import kind_of
@@ -35,8 +33,7 @@ class ArrowTable(Table):
         self.columns = {field.name: kind_of(field.type) for field in schema}
 
     def reduce(self, accumulator: Summary) -> Summary:
-        names = list(accumulator.columns)
-        return reduce_batches(accumulator, _even(self._read(names), batch_rows(len(names))), self._progress)
+        return reduce_batches(accumulator, self._read(list(accumulator.columns)), self._progress)
 
     def _count(self, label: str | None) -> tuple[int, int]:
         columns = (batch[0] for batch in self._read([label or self._schema.names[0]]))
@@ -46,9 +43,9 @@ class ArrowTable(Table):
 
     def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
         counts: Counter[Any] = Counter()
-        for batch in _even(self._read([label]), _LONG_BATCH):
+        for batch in evened(self._read([label]), _LONG_BATCH):
             for part in (batch[0][:HEAD_ROWS], batch[0][HEAD_ROWS:]):
-                if len(found := pc.value_counts(_classes(part))) > most:
+                if len(found := pc.value_counts(as_classes(part))) > most:
                     return None
                 counts.update(dict(zip(*(side.to_pylist() for side in found.flatten()), strict=True)))
         return dict(counts) if len(counts) <= most else None
@@ -61,7 +58,7 @@ class ArrowTable(Table):
         if label is not None:
             batches = (_without(batch, _missing(batch[label])) for batch in batches)
         if rate < 1:
-            batches = _sampled(batches, label, rate, rare, seed)
+            batches = self._sampled(batches, label, rate, rare, seed)
         return pa.Table.from_batches(batches, pa.schema(map(self._schema.field, names))).select(list(columns))
 
     def segments(self, by: Sequence[str]) -> Iterator[tuple[Key, Table]]:
@@ -70,6 +67,30 @@ class ArrowTable(Table):
         members = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))
         for number in ascending(numbering.keys):
             yield numbering.keys[number], self._only(members[number])
+
+    def _sampled(
+        self,
+        batches: Iterable[pa.RecordBatch],
+        label: str | None,
+        rate: float,
+        rare: Mapping[Any, float],
+        seed: int,
+    ) -> Iterator[pa.RecordBatch]:
+        from fsql_udfs.kernels.chances import DRAWS, draw
+
+        done, rates = 0, np.array([rate, *rare.values()])
+        for batch in batches:
+            places = 0
+            if rare:
+                classes = as_classes(batch[label])
+                places = pc.index_in(classes, pa.array(list(rare), classes.type)).fill_null(-1).to_numpy() + 1
+            chances = draw(self._numbers(done, len(batch)), seed) / DRAWS
+            yield batch.take(np.flatnonzero(chances < rates[places]))
+            done += len(batch)
+
+    def _numbers(self, start: int, count: int) -> Ints:
+        """The numbers that some of the labelled rows draw their chances by."""
+        return np.arange(start + 1, start + count + 1)
 
     def _only(self, rows: Ints) -> Table:
         return ArrowTable(self._schema, partial(_taken, self._read, rows), self.name)
@@ -105,7 +126,7 @@ def _missing(column: pa.Array) -> pa.Array:
     return column.is_null(nan_is_null=True)
 
 
-def _classes(column: pa.Array) -> pa.Array:
+def as_classes(column: pa.Array) -> pa.Array:
     """A label, with NULL for NaN and with one zero."""
     if not pa.types.is_floating(column.type):
         return plain(column)
@@ -116,21 +137,6 @@ def _without(batch: pa.RecordBatch, dropped: pa.Array) -> pa.RecordBatch:
     return batch.filter(pc.invert(dropped)) if dropped.true_count else batch
 
 
-def _sampled(
-    batches: Iterable[pa.RecordBatch], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
-) -> Iterator[pa.RecordBatch]:
-    done, rates = 0, np.array([rate, *rare.values()])
-    with duckdb.connect(config={"threads": 1}) as con:
-        for batch in batches:
-            draws = f"SELECT {chance('range', seed)} AS c FROM range({done + 1}, {done + len(batch) + 1})"
-            chances, places = con.sql(draws).to_arrow_table()["c"].to_numpy(), 0
-            if rare:
-                classes = _classes(batch[label])
-                places = pc.index_in(classes, pa.array(list(rare), classes.type)).fill_null(-1).to_numpy() + 1
-            yield batch.take(np.flatnonzero(chances < rates[places]))
-            done += len(batch)
-
-
 def _taken(read: Read, rows: Ints, names: list[str]) -> Iterator[pa.RecordBatch]:
     """The rows at some ascending positions."""
     start = 0
@@ -139,17 +145,3 @@ def _taken(read: Read, rows: Ints, names: list[str]) -> Iterator[pa.RecordBatch]
         if first < last:
             yield batch.take(rows[first:last] - start)
         start += len(batch)
-
-
-def _even(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
-    """The same rows in batches of `size`, and a last one that may be shorter."""
-    pieces, held = [], 0
-    for batch in batches:
-        while len(batch):
-            pieces.append(batch.slice(0, size - held))
-            batch, held = batch.slice(len(pieces[-1])), held + len(pieces[-1])
-            if held == size:
-                yield pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
-                pieces, held = [], 0
-    if pieces:
-        yield pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)

@@ -1,7 +1,7 @@
 """Folding a stream of Arrow batches on all cores."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 
@@ -11,10 +11,13 @@ from fsql.engines.base import Summary
 from fsql.progress import Progress
 from fsql_udfs.threads import cores
 
+_ROW_GROUP = 122_880  # DuckDB ends a batch there, if it has several threads
+
 
 def batch_rows(columns: int) -> int:
-    """The rows of a batch. A scan's random folds follow the batches, so every local source uses this."""
-    return max(2048, min(1 << 17, (1 << 21) // columns))
+    """The rows of a batch. They divide a row group, so that a table's batches need no copying."""
+    sizes = (size for size in range(2048, _ROW_GROUP + 1, 2048) if not _ROW_GROUP % size)
+    return max((size for size in sizes if size * columns <= 1 << 21), default=2048)
 
 
 def reduce_batches(accumulator: Summary, batches: Iterable[pa.RecordBatch], progress: Progress) -> Summary:
@@ -22,7 +25,7 @@ def reduce_batches(accumulator: Summary, batches: Iterable[pa.RecordBatch], prog
 
     Only the calling thread reads, so Ctrl-C reaches the database. A few batches are held at a time.
     """
-    stream = iter(batches)
+    stream = evened(batches, batch_rows(len(accumulator.columns)))  # a scan's random folds follow them
     first = list(islice(stream, 2))
     parts = [accumulator.empty() for _ in range(cores() if len(first) > 1 else 1)]
     if len(parts) == 1:
@@ -46,3 +49,17 @@ def reduce_batches(accumulator: Summary, batches: Iterable[pa.RecordBatch], prog
     for part in parts[1:]:
         parts[0].merge(part)
     return parts[0]
+
+
+def evened(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of `size`, and a last one that may be shorter."""
+    pieces, held = [], 0
+    for batch in batches:
+        while len(batch):
+            pieces.append(batch.slice(0, size - held))
+            batch, held = batch.slice(len(pieces[-1])), held + len(pieces[-1])
+            if held == size:
+                yield pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
+                pieces, held = [], 0
+    if pieces:
+        yield pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)

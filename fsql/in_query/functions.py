@@ -45,12 +45,14 @@ def _start(*arguments: pa.ChunkedArray) -> pa.Array:
     return pa.array(tokens, pa.binary())
 
 
-def _feed(tokens: pa.ChunkedArray, rows: pa.ChunkedArray, *order: pa.ChunkedArray) -> pa.Array:
+def _feed(tokens: pa.ChunkedArray, *columns: pa.ChunkedArray) -> pa.Array:
+    """The columns are the rows, and perhaps their marks or numbers."""
     distinct = [tokens[0]] if tokens[1:].equals(tokens[:-1]) else pc.unique(tokens)
     for token in distinct:
+        own = columns if len(distinct) == 1 else [some.filter(pc.equal(tokens, token)) for some in columns]
         with _using(token.as_py()) as run:
-            for chunk in (rows if len(distinct) == 1 else rows.filter(pc.equal(tokens, token))).chunks:
-                run.feed(chunk)
+            for chunks in zip(*(some.chunks for some in own[:2]), strict=True):
+                run.feed(*chunks)
     return pa.nulls(len(tokens), pa.float64())
 
 

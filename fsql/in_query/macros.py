@@ -79,9 +79,11 @@ TABLE_FUNCTIONS = (
 def macros(native: bool) -> str:
     """The statements that create the table functions."""
     streamed = literal([method.name for method in METHODS if method.reads == "summaries"])
+    sampling = literal([method.name for method in METHODS if native and method.reads in ("rows", "gram")])
     route = f"""
         CREATE OR REPLACE TEMP MACRO fs_route(source, method) AS CASE
             WHEN fs_is_text_file(source) THEN 'file'
+            WHEN list_contains({sampling}, method) THEN 'sieve'
             WHEN NOT list_contains({streamed}, method) THEN 'spool'
             ELSE '{"native" if native else "stream"}' END;
     """

@@ -1,21 +1,25 @@
 """One call of a table function, from its arguments to its rows."""
 
+import threading
 from collections import deque
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from fsql.client import Client
-from fsql.engines.memory import MemoryTable
+from fsql.engines.base import Table
+from fsql.engines.memory import ArrowTable, MemoryTable, Read
 from fsql.in_query.spool import Spool
 from fsql.methods import registry
 from fsql.methods.filters.run import check_options, scan_for, score_scan
 from fsql.progress import Progress
 from fsql.request import Request
 from fsql.result import Result, Segments
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import FsqlError, choose
+from fsql_udfs.kinds import Kind, kind_of
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
 from fsql_udfs.scan import Scan
@@ -36,11 +40,11 @@ class Run:
         self.schema = schema
 
     def plan(self) -> bytes:
-        """What `fs_scan` needs, if it takes the rows."""
+        """What `fs_scan` or `fs_sieve` needs, if it takes the rows."""
         return b""
 
-    def feed(self, rows: pa.StructArray) -> None:
-        """Take some rows."""
+    def feed(self, rows: pa.StructArray, marks: pa.Array | None = None) -> None:
+        """Take some rows, with what `fs_sieve` said of them."""
 
     def answer(self, scanned: pa.Scalar) -> Result | Segments | pa.Table:
         """The function's result. `scanned` lists the groups of `fs_scan`: a number, then any `by`."""
@@ -69,7 +73,7 @@ class Streamed(Run):
         # A scan, and the rows that wait for it, for each thread that has fed at the same time as another.
         self._idle: deque[tuple[Scan, list[pa.StructArray]]] = deque([(self._scan, [])])
 
-    def feed(self, rows: pa.StructArray) -> None:
+    def feed(self, rows: pa.StructArray, marks: pa.Array | None = None) -> None:
         try:
             scan, waiting = self._idle.pop()
         except IndexError:
@@ -99,9 +103,7 @@ class Scanned(Streamed):
     """A one-column score whose summaries the native `fs_scan` fills."""
 
     def plan(self) -> bytes:
-        found = hook.installed()
-        assert found is not None
-        return plan_for(self._scan, self.schema.names, found.aggregates.waiting)
+        return plan_for(self._scan, self.schema.names, _hook().aggregates.waiting)
 
     def answer(self, scanned: pa.Scalar) -> Result | Segments:
         if scanned.is_valid:
@@ -116,15 +118,52 @@ class Spooled(Run):
         super().__init__(function, given, schema)
         self._spool = Spool(schema)
 
-    def feed(self, rows: pa.StructArray) -> None:
+    def feed(self, rows: pa.StructArray, marks: pa.Array | None = None) -> None:
         self._spool.add(rows)
 
     def answer(self, scanned: pa.Scalar) -> Any:
-        with self._spool.table(self.source) as table:
-            return self._ask(Client(), table)
+        with self._spool.reading() as read:
+            return self._ask(Client(), self._table(read))
+
+    def _table(self, read: Read) -> Table:
+        return ArrowTable(self._spool.schema, read, self.source)
 
 
-ROUTES = {"file": Run, "stream": Streamed, "native": Scanned, "spool": Spooled}
+class Sifted(Spooled):
+    """Rows that first pass the native `fs_sieve`, which drops most of them if the method samples."""
+
+    def __init__(self, function: str, given: dict[str, Any], schema: pa.Schema) -> None:
+        from fsql.in_query.sifted import Sifting
+
+        super().__init__(function, given, schema)
+        label = None if self.target is None else choose("target column", self.target, schema.names)
+        sieve = _hook().sieves.lend(-1 if label is None else schema.get_field_index(label))
+        numbers = label is not None and kind_of(schema.field(label).type) in (Kind.NUMBER, Kind.TIME)
+        fickle = numbers and registry.find(self.options.get("method", "relevance")).reads == "gram"
+        seed = self.options.get("seed", 0)
+        self._sifting = sieve and Sifting(sieve, self._spool.schema, self.source, seed, fickle)
+        self._feeding = threading.Lock()
+
+    def plan(self) -> bytes:
+        return self._sifting.sieve.token if self._sifting else b""
+
+    def feed(self, rows: pa.StructArray, marks: pa.Array | None = None) -> None:
+        with self._feeding:
+            self._spool.add(rows)
+            if self._sifting and marks is not None:
+                self._sifting.note(marks, partial(self._ask, Client()))
+
+    def _table(self, read: Read) -> Table:
+        return self._sifting.table(read) if self._sifting else super()._table(read)
+
+
+def _hook() -> hook.Hook:
+    found = hook.installed()
+    assert found is not None
+    return found
+
+
+ROUTES = {"file": Run, "stream": Streamed, "native": Scanned, "spool": Spooled, "sieve": Sifted}
 
 
 def _plain(value: Any) -> Any:

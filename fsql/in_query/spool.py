@@ -8,7 +8,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from fsql.engines.memory import ArrowTable
+from fsql.engines.memory import Read
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import kind_of
 from fsql_udfs.states import keys_of
@@ -25,7 +25,7 @@ class Spool:
     """
 
     def __init__(self, schema: pa.Schema) -> None:
-        self._schema = _usable(pa.nulls(0, pa.struct(schema))).schema
+        self.schema = _usable(pa.nulls(0, pa.struct(schema))).schema
         self._waiting: list[pa.StructArray] = []
         self._waiting_bytes = 0
         self._held: list[pa.RecordBatch] = []
@@ -45,8 +45,8 @@ class Spool:
             self._waiting, self._waiting_bytes = [], 0
 
     @contextmanager
-    def table(self, name: str) -> Iterator[ArrowTable]:
-        """All the rows. The file goes when the block ends."""
+    def reading(self) -> Iterator[Read]:
+        """A way to read all the rows. The file goes when the block ends."""
         try:
             if self._storing is not None:
                 self._storing.result()
@@ -56,7 +56,7 @@ class Spool:
                 with _room():
                     self._file[1].close()
                     self._file[0].flush()
-            yield ArrowTable(self._schema, self._read, name)
+            yield self._read
         finally:
             self._worker.shutdown()
             if self._file is not None:
@@ -71,14 +71,14 @@ class Spool:
             return
         with _room():
             if self._file is None:
-                file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `table`, or with the spool
+                file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `reading`, or with the spool
                 self._file = file, pa.ipc.new_file(file, batch.schema)
             self._file[1].write_batch(batch)
 
     def _read(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         yield from (batch.select(names) for batch in self._held)
         if self._file is not None:
-            places = sorted(map(self._schema.get_field_index, names))
+            places = sorted(map(self.schema.get_field_index, names))
             file = pa.ipc.open_file(self._file[0], options=pa.ipc.IpcReadOptions(included_fields=places))
             yield from (file.get_batch(number).select(names) for number in range(file.num_record_batches))
 

@@ -188,6 +188,7 @@ def class_grams(task: Task, classification: bool = True) -> ClassGrams:
 
 def _preview(task: Task, cut: str | None) -> Rows | None:
     """A sample of the category columns and of a column to be cut, if there are any."""
+    task.table.need_every_row()
     categories = tuple(name for name in task.features if not task.table.columns[name].ordered)
     if not categories and cut is None:
         return None

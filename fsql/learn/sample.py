@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fsql.engines.base import MOST_CLASSES
+from fsql.engines.base import MOST_CLASSES, RowsGoneError
 from fsql.learn.encoding import MOST_LEVELS, take, varies
 from fsql.learn.estimators import Model, labels
 from fsql.learn.folds import Fold, dense_codes, fold_columns, make_folds
@@ -125,7 +125,7 @@ def moments_or_rows(task: Task, limit: int, holdout: Holdout | None) -> FoldGram
     """What least squares works from: moments, of every row however many, unless the table is too wide."""
     options = (holdout.cv, holdout.groups, holdout.time) if holdout else (None, None, None)
     narrow = len(task.features) <= _WIDEST_GRAM
-    with suppress(TooWideError):
+    with suppress(TooWideError, RowsGoneError):
         if narrow and task.table.count(task.target)[0] > limit and can_scan(task, *options):
             return scan_folds(task, *options)
     sample = Sample.load(task, False, limit, holdout)

@@ -20,7 +20,8 @@ CREATE OR REPLACE TEMP MACRO fs_quoted(names) AS list_transform(
     CASE WHEN typeof(names) LIKE '%]' THEN TRY_CAST(names AS VARCHAR[]) ELSE [names::VARCHAR] END,
     lambda name: '"' || replace(name, '"', '""') || '"');
 
--- Sends the rows to the run. The window of 'spool' keeps them in order.
+-- Sends the rows to the run. The windows keep them in order. Each call of fs_feed has a price, so the few rows
+-- that pass a narrowed sieve are first gathered into full batches, by the sort.
 CREATE OR REPLACE TEMP MACRO fs_pump(route, segments) AS TABLE FROM query(CASE route
     WHEN 'native' THEN concat(
         'SELECT list(fsql_group) FROM (SELECT fs_scan((FROM fsql_run), fsql_row) AS fsql_number, ',
@@ -29,6 +30,13 @@ CREATE OR REPLACE TEMP MACRO fs_pump(route, segments) AS TABLE FROM query(CASE r
     WHEN 'stream' THEN 'SELECT max(fs_feed((FROM fsql_run), fsql_row)) FROM fsql_rows fsql_row'
     WHEN 'spool' THEN 'SELECT max(fed) FROM (
         SELECT fs_feed((FROM fsql_run), fsql_row, row_number() OVER ()) AS fed FROM fsql_rows fsql_row)'
+    WHEN 'sieve' THEN 'SELECT max(fed) FROM (
+        SELECT fs_feed((FROM fsql_run), fsql_row, mark, row_number() OVER ()) AS fed FROM (
+            SELECT fsql_row, mark FROM (
+                SELECT *, fs_sieve(token, fsql_row, place) AS mark FROM (
+                    SELECT (FROM fsql_run) AS token, fsql_row, row_number() OVER () AS place FROM fsql_rows fsql_row))
+            WHERE mark <> 0 AND CASE WHEN mark < 0 THEN fs_feed(token, fsql_row, mark) IS NOT NULL ELSE true END
+            ORDER BY mark))'
     WHEN 'file' THEN 'SELECT count(*) FROM fsql_rows'
     END);
 

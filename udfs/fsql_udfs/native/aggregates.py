@@ -3,21 +3,19 @@
 import atexit
 import ctypes
 import time
-from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
-import numba
 import numpy as np
 
 from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Array
-from fsql_udfs.jit import can_cache
 from fsql_udfs.kernels.separate import slot_of
 from fsql_udfs.layouts import Family
 from fsql_udfs.lifetimes import interrupts_kept
 from fsql_udfs.native import api, callbacks
 from fsql_udfs.native.answers import finish
+from fsql_udfs.native.vectors import c_function
 from fsql_udfs.scan import Scan
 from fsql_udfs.scores import AGGREGATES, TEST_FIELDS
 
@@ -39,8 +37,8 @@ class Aggregates:
             callbacks.combine,
             callbacks.finalise,
         )
-        self._stages = [_c_function(stage) for stage in stages]
-        self._destroy = _c_function(callbacks.destroy)
+        self._stages = [c_function(stage) for stage in stages]
+        self._destroy = c_function(callbacks.destroy)
         self._finisher = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._finish)
         self._messages = (ctypes.c_char_p * (len(lay.PROBLEMS) + 1))(
             b"", *(text.encode() for _, text in sorted(lay.PROBLEMS.items()))
@@ -111,8 +109,3 @@ class Aggregates:
     def _finish(self, request: int) -> None:
         with interrupts_kept():
             finish(request, self.waiting)
-
-
-def _c_function(function: Callable[..., int]) -> Any:
-    signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
-    return numba.cfunc(signature, cache=can_cache(function), error_model="numpy")(function)

@@ -10,7 +10,7 @@ import _duckdb
 Handle = ctypes.c_void_p
 VOID = None
 
-DOUBLE, BLOB, ANY = 11, 18, 34  # DUCKDB_TYPE
+BIGINT, DOUBLE, BLOB, ANY = 5, 11, 18, 34  # DUCKDB_TYPE
 
 
 @cache

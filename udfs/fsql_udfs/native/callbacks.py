@@ -26,11 +26,8 @@ from fsql_udfs.kernels.state import STATE, STATE_BYTES, release
 from fsql_udfs.kernels.work import ROWS, rows_at
 from fsql_udfs.native.plans import COUNT, FAMILY, FEATURES, LABEL, NUMBERS_ONLY, RUN, WEIGHT
 from fsql_udfs.native.scoring import write_scores
-from fsql_udfs.native.vectors import data_of, describe, linked, validity_of
+from fsql_udfs.native.vectors import data_of, describe, field_of, linked, size_of, validity_of, vector_of
 
-_size_of = linked("data_chunk_get_size", 1)
-_vector_of = linked("data_chunk_get_vector", 2)
-_field_of = linked("struct_vector_get_child", 2)
 _entries_of = linked("list_vector_get_child", 1)
 _info_of = linked("aggregate_function_get_extra_info", 1)
 _set_error = linked("aggregate_function_set_error", 2, types.void)
@@ -106,12 +103,12 @@ def _feed_one(spec: Record, chunk: int, rows: Record, columns: int) -> None:
     rows.bins = columns + _COLUMN_BYTES * spec.bins if spec.bins else 0
     rows.weight = columns + _COLUMN_BYTES * spec.weight if spec.weight else 0
     for argument in range(max(spec.label, spec.bins, spec.weight) + 1):
-        describe(_vector_of(chunk, argument), columns + _COLUMN_BYTES * argument)
+        describe(vector_of(chunk, argument), columns + _COLUMN_BYTES * argument)
 
 
 @inner
 def _feed_lists(spec: Record, chunk: int, rows: Record, columns: int) -> None:
-    vector, lists = _vector_of(chunk, 0), column_at(columns)
+    vector, lists = vector_of(chunk, 0), column_at(columns)
     rows.family, rows.features, rows.label = spec.family, columns, columns + _COLUMN_BYTES
     lists.data, lists.valid, lists.offset = data_of(vector), validity_of(vector), 0
     describe(_entries_of(vector), rows.label)
@@ -137,8 +134,8 @@ def _plan_in(vector: int, scratch: int, fields: int) -> int:
 
 @separate(int, int, int, int)
 def _feed_scan(chunk: int, groups: int, request: int, scratch: int) -> int:
-    rows, row = rows_at(request), _vector_of(chunk, 1)
-    address = _plan_in(_vector_of(chunk, 0), scratch, describe(row, scratch))
+    rows, row = rows_at(request), vector_of(chunk, 1)
+    address = _plan_in(vector_of(chunk, 0), scratch, describe(row, scratch))
     if not address:
         return lay.BAD_PLAN
     plan = int64s(address)
@@ -159,7 +156,7 @@ def _feed_scan(chunk: int, groups: int, request: int, scratch: int) -> int:
     )
     for place in range(count + 2):  # the label, the weight, the features
         if plan[LABEL + place] >= 0:
-            describe(_field_of(row, plan[LABEL + place]), room + _COLUMN_BYTES * place)
+            describe(field_of(row, plan[LABEL + place]), room + _COLUMN_BYTES * place)
     rows.states, problem = rows.features + _COLUMN_BYTES * count, lay.OK
     for i in range(group_count):
         scanned = scanned_at(int64s(groups)[i] + STATE_BYTES)
@@ -185,7 +182,7 @@ def initialise(info: int, group: int) -> int:
 def _update(spec: Record, chunk: int, groups: int) -> int:
     request = stack(_ROWS_BYTES + 4 * _COLUMN_BYTES)
     rows, columns = rows_at(request), request + _ROWS_BYTES
-    rows.count = _size_of(chunk)
+    rows.count = size_of(chunk)
     if not rows.count:
         return lay.OK
     rows.state, rows.states = int64s(groups)[0] if _all_same(groups, rows.count) else 0, groups

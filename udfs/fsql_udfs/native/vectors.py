@@ -1,13 +1,14 @@
-"""Describing DuckDB's vectors to the kernels."""
+"""Calls between DuckDB and the kernels, and describing its vectors to them."""
 
 from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding
 import numpy as np
-from numba import types
+from numba import cfunc, types
 
 from fsql_udfs import layouts as lay
+from fsql_udfs.jit import can_cache
 from fsql_udfs.kernels.columns import column_at
 from fsql_udfs.kernels.memory import as_int, external, inner, int64s
 from fsql_udfs.native.api import address_of
@@ -19,6 +20,15 @@ def linked(name: str, arguments: int, returns: Any = types.int64) -> Callable[..
     return external(f"duckdb_{name}", arguments, returns)
 
 
+def c_function(function: Callable[..., int]) -> Any:
+    """A function of words, compiled for DuckDB to call."""
+    signature = types.int64(*[types.int64] * function.__code__.co_argcount)
+    return cfunc(signature, cache=can_cache(function), error_model="numpy")(function)
+
+
+size_of = linked("data_chunk_get_size", 1)
+vector_of = linked("data_chunk_get_vector", 2)
+field_of = linked("struct_vector_get_child", 2)
 data_of = linked("vector_get_data", 1)
 validity_of = linked("vector_get_validity", 1)
 _type_of = linked("vector_get_column_type", 1)

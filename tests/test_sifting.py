@@ -1,0 +1,145 @@
+"""A table function keeps little more than its sample, and draws the one that the client would."""
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import fsql
+from fsql.in_query import functions, spool
+from fsql.methods.registry import METHODS
+from fsql_udfs.native import hook
+
+ROWS = 150_000
+LABELS = {
+    "two classes": "y",
+    "boolean": "y = 1",
+    "missing": "CASE WHEN i % 3 = 0 THEN NULL WHEN i % 7 = 0 THEN 'NaN'::DOUBLE ELSE y END",
+    "missing at first": "if(i > 70000, y, NULL)",
+    "text with late and rare classes": "CASE WHEN i % 9001 = 0 THEN 'rare' WHEN i > 149990 THEN 'late' ELSE 'class ' || y END",
+    "hundreds of classes": "'a rather long name ' || (y * 300 + i % 300)",
+    "enum": "y::VARCHAR::ENUM('1', '0')",
+    "uuid": "md5(y::VARCHAR)::UUID",
+    "decimal": "(y / 4)::DECIMAL(20, 2)",
+    "huge": "y::HUGEINT",
+    "continuous": "a + b",
+}
+
+
+@pytest.fixture(scope="module")
+def con():
+    rng = np.random.default_rng(5)
+    a, b = rng.normal(size=(2, ROWS))
+    rows = {"i": np.arange(ROWS), "a": a, "b": b, "c": rng.choice(["p", "q", "r"], ROWS)}
+    with fsql.connect() as con:
+        con.from_arrow(pa.table(rows | {"y": (a + rng.normal(size=ROWS) > 0).astype(int)})).create("t")
+        yield con
+
+
+@pytest.fixture
+def kept(monkeypatch):
+    """The sizes of the batches that reach the spool."""
+    sizes, add = [], spool.Spool.add
+    monkeypatch.setattr(spool.Spool, "add", lambda own, rows: (sizes.append(len(rows)), add(own, rows))[1])
+    return sizes
+
+
+def both(con, source, method, **options):
+    given = "".join(f', "{name}" := {value!r}' for name, value in options.items())
+    text = source.replace("'", "''")
+    found = con.sql(f"FROM fs_select('{text}', method := '{method}'{given})").to_arrow_table()
+    wanted = fsql.Client(con).select(source, method=method, **options).to_arrow()
+    exact = ["feature", "n", "n_skipped", "sampled_from"]
+    assert found.select(exact).to_pylist() == wanted.select(exact).to_pylist()
+    assert found["score"].to_pandas().tolist() == pytest.approx(
+        wanted["score"].to_pandas().tolist(), rel=1e-9, nan_ok=True
+    )
+    return found
+
+
+@pytest.mark.parametrize("label", LABELS)
+def test_any_label_gives_the_clients_sample(con, kept, label):
+    source = f"SELECT a, b, c, [i] AS nested, {LABELS[label]} AS label FROM t"
+    both(con, source, "tree", target="label", max_rows=2000, seed=7)
+    assert sum(kept) < (ROWS if "hundreds" in label else 0.6 * ROWS)
+
+
+@pytest.mark.parametrize(
+    "method", [m for m in METHODS if "max_rows" in m.options()], ids=lambda method: method.name
+)
+def test_every_method_that_samples_gives_the_clients_table(con, kept, method):
+    options = {"target": "y"} if method.supervised else {}
+    options |= {"criterion": "scatter"} if method.name == "branch_and_bound" else {}
+    found = both(con, "t", method.name, features=["a", "b", "c"], k=2, max_rows=300, **options)
+    assert sum(kept) < ROWS / 4 if found["sampled_from"][0].is_valid else sum(kept) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("label", "order", "options"),
+    [
+        ("a + b", "i", {"method": "ridge"}),
+        ("y", "i", {"method": "sfs", "criterion": "scatter", "k": 1}),
+        ("y", "i", {"method": "tree", "by": "c"}),
+        ("if(i < 90000, i // 45000, i // 100)", "label", {"method": "ridge"}),
+    ],
+    ids=["least squares", "a criterion", "segments", "a sorted label that starts like two classes"],
+)
+def test_a_method_that_reads_every_row_gets_them(con, kept, label, order, options):
+    con.execute(
+        f"CREATE OR REPLACE TABLE u AS SELECT a, c, {label} AS label FROM t ORDER BY {order}, i"
+    ).fetchall()
+    both(con, "u", target="label", max_rows=1000, **options)
+    assert sum(kept) == ROWS
+
+
+def test_classes_that_turn_into_a_regression_are_reported_as_a_sample(con):
+    source = "SELECT a, b, if(i < 140000, y, y + b / 100) AS label FROM t"
+    found = con.sql(
+        f"SELECT feature, n, sampled_from FROM fs_rank('{source}', 'label', method := 'ridge', max_rows := 1000)"
+    ).fetchall()
+    assert found == [("a", 1000, ROWS), ("b", 1000, ROWS)]
+
+
+def test_a_stream_is_read_once_and_a_filter_keeps_its_order(con):
+    rows = con.sql("SELECT a, b, y FROM t WHERE i % 50 = 0 OR i > 60000").to_arrow_table()
+    con.register("once", pa.RecordBatchReader.from_batches(rows.schema, rows.to_batches(5000)))
+    wanted = fsql.Client().rank(rows, "y", "tree", max_rows=900).scores
+    for source in ("once", "SELECT a, b, y FROM t WHERE i % 50 = 0 OR i > 60000"):
+        asked = f"SELECT feature, score FROM fs_rank('{source}', 'y', method := 'tree', max_rows := 900)"
+        assert dict(con.sql(asked).fetchall()) == wanted
+
+
+def test_a_lateral_join_counts_each_label_apart(con):
+    con.execute(
+        "CREATE OR REPLACE TABLE u AS SELECT a, y, if(i % 3 > 0, b > 0, NULL) AS z, b FROM t"
+    ).fetchall()
+    found = con.sql(
+        """SELECT name, feature, n_skipped, sampled_from FROM (VALUES ('y'), ('z')) v(name),
+        fs_rank('u', name, method := 'tree', max_rows := 500) WHERE rank = 1 ORDER BY name"""
+    ).fetchall()
+    assert found == [("y", "a", 0, ROWS), ("z", "b", ROWS / 3, 2 * ROWS / 3)]
+
+
+def test_sieves_come_back_after_failures_and_a_run_needs_none(con, kept):
+    sieves = hook.installed().sieves
+    for _ in range(3):
+        with pytest.raises(duckdb.Error, match="stop"):
+            con.sql(
+                "FROM fs_rank('SELECT a, if(i = 99999, error(''stop''), y) y FROM t', 'y', method := 'tree')"
+            ).fetchall()
+    lent = list(iter(lambda: sieves.lend(0), None))
+    assert len(lent) >= 255
+    functions.forget(con.sql("SELECT fs_connection()").fetchall()[0][0])
+    lent += iter(lambda: sieves.lend(0), None)
+    kept.clear()
+    both(con, "t", "tree", target="y", max_rows=500)
+    assert sum(kept) == ROWS
+
+
+@pytest.mark.parametrize(
+    "token", ["NULL", "''", "repeat('x', 16)", "repeat(chr(0), 16)", "repeat(chr(0), 8) || '12345678'"]
+)
+@pytest.mark.parametrize("row", ["t", "i", "NULL", "[i]"])
+def test_a_made_up_token_keeps_every_row(con, token, row):
+    marks = con.sql(f"SELECT DISTINCT fs_sieve(encode({token}), {row}, i) FROM t").fetchall()
+    assert marks == [(-1,)]
