@@ -216,7 +216,7 @@ class Scan:
         """The summaries in runs of about equal work, or in one run if threads would not pay."""
         count = sum(block.size for block in self._blocks)
         cells = sum(
-            int(block["count"].sum()) + _WORTH_A_THREAD * np.count_nonzero(block["grid"])
+            int(block["count"].sum()) + block.size + _WORTH_A_THREAD * np.count_nonzero(block["grid"])
             for block in self._blocks
         )
         step = max(1, -(-count // (4 * cores() if cells >= _WORTH_A_THREAD else 1)))

@@ -25,7 +25,7 @@ from fsql_udfs.kernels.memory import (
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import expect_row, expect_slot, hash_of, hashed_cell, reserve, state_at
 from fsql_udfs.kernels.ticks import FULL, SPENT, tick_of
-from fsql_udfs.kernels.work import WORK
+from fsql_udfs.kernels.work import WORK, enter
 from fsql_udfs.layouts import WEIGHT, X, Y
 
 _CACHED_CELLS = 8192  # a hash table with no more stays near the processor
@@ -184,7 +184,7 @@ def _update_groups(work: Record) -> None:
         strip = range(first, min(first + _STRIP, x.rows))
         for i in strip:
             hashes[i] = hash_of(x_keys[i], y_keys[i])
-            expect_slot(state_at(states[i] + offset), hashes[i])
+            expect_slot(enter(work, i, x.rows, False), hashes[i])
         for i in strip:
             expect_row(state_at(states[i] + offset), hashes[i])
         for i in strip:

@@ -15,7 +15,7 @@ from fsql_udfs.kernels.memory import (
 )
 from fsql_udfs.kernels.rounding import totals
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import STATE, cell_of, empty, is_full, reserve
+from fsql_udfs.kernels.state import STATE, cell_of, empty, most_cells, reserve
 from fsql_udfs.kernels.ticks import open_ticks, ticks_size
 from fsql_udfs.layouts import WEIGHT, X, Y
 
@@ -38,7 +38,7 @@ def add_exactly(state: Record, x: int, y: int, weight: float) -> None:
 @inlined
 def adapt(state: Record) -> None:
     """Round a full summary. Stop hashing one whose rows hardly repeat: it will be sorted anyway."""
-    if is_full(state):
+    if state.count > most_cells(state):
         _round(state)
     elif not state.limit and not state.listed and state.count >= max(SAMPLE, 0.99 * state.rows):
         state.listed = state.x_kind != lay.CATEGORY

@@ -61,7 +61,7 @@ def merge(family: int, count: int, targets: int, sources: int) -> int:
             counts.merge(target, source)
         elif family == _LISTS and source.count:
             lists.merge(target, source)
-        elif source.count:
+        elif family in (_CLASSES, _PAIRS):
             moments.merge(target, source)
     return lay.OK
 
@@ -71,7 +71,7 @@ def export_one(family: int, state: Record, out: Record) -> None:
     """Append one summary."""
     if family == _COUNTS and (state.count or state.grid):
         counts.export(state, out)
-    elif state.count:
+    elif family != _COUNTS and moments.rows_of(state):
         moments.export(state, out)
 
 

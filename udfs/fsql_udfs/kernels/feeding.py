@@ -30,9 +30,9 @@ from fsql_udfs.kernels.parts import PARTS, PARTS_BYTES, find_parts, gather, part
 from fsql_udfs.kernels.read_keys import read_keys
 from fsql_udfs.kernels.read_numbers import read_numbers
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import AHEAD, STATE_BYTES, expect_state, note_label, note_labels, state_at
+from fsql_udfs.kernels.state import STATE_BYTES, note_label, note_labels, state_at
 from fsql_udfs.kernels.weights import count_rows, weigh, weighed_at, weighed_size
-from fsql_udfs.kernels.work import WORK, rows_at, state_of, work_at
+from fsql_udfs.kernels.work import WORK, describe, rows_at, state_of, work_at
 
 _COLUMN_BYTES, _WORK_BYTES = COLUMN.itemsize, WORK.itemsize
 _COUNTS, _CLASSES, _PAIRS, _LISTS = map(int, lay.Family)
@@ -145,14 +145,6 @@ def _take_bins(rows: Record, work: Record, scratch: Record, start: int) -> int:
 
 
 @inlined
-def _describe(state: Record, work: Record) -> None:
-    feature = column_at(block_at(work.x).column)
-    state.width, state.x_kind, state.ticks = work.width, feature.kind, feature.ticks
-    state.y_kind = column_at(block_at(work.y).column).kind if work.labelled else lay.NUMBER
-    state.integers = feature.layout not in (lay.FLOAT32, lay.FLOAT64) and feature.divisor == 1
-
-
-@inlined
 def _text_label(work: Record) -> bool:
     return bool(work.labelled != 0 and column_at(block_at(work.y).column).layout >= lay.TEXT_VIEW)
 
@@ -170,9 +162,9 @@ def _update(work: Record) -> None:
 @inlined
 def _update_one(work: Record) -> None:
     state, rows = state_at(work.state), block_at(work.x).rows
-    _describe(state, work)
+    describe(state, work)
     state.rows += rows if work.plain else 0
-    count_rows(state, work.weights, 0, 0 if work.plain else rows)
+    count_rows(state, work.weights, 0 if work.plain else rows)
     _update(work)
 
 
@@ -217,14 +209,7 @@ def _add_parts(whole: Record, parts: Record, room: int) -> None:
 
 @separate(WORK)
 def _add_to_many(work: Record) -> None:
-    states, offset, weights, rows = int64s(work.states), work.offset, work.weights, block_at(work.x).rows
-    for i in range(rows):
-        expect_state(states[min(i + AHEAD, rows - 1)] + offset)
-        state = state_at(states[i] + offset)
-        if not state.width:
-            _describe(state, work)
-        count_rows(state, weights, i, i + 1)
-    for i in range(rows if _text_label(work) else 0):
-        if float64s(weights)[i] > 0:
-            note_label(state_at(states[i] + offset), block_at(work.y), i)
+    for i in range(block_at(work.x).rows if _text_label(work) else 0):
+        if float64s(work.weights)[i] > 0:
+            note_label(state_of(work, i), block_at(work.y), i)
     _update(work)

@@ -69,6 +69,12 @@ float_of = _reinterpreting(types.int64, types.float64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def address_of(context: Any, fields: Any) -> Any:
+    """Where a record lies."""
+    return types.int64(fields), lambda c, builder, s, given: builder.ptrtoint(given[0], ir.IntType(64))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def bit_length(context: Any, value: Any) -> Any:
     """The bits that a word needs, read as unsigned."""
 

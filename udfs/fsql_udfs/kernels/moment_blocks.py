@@ -20,17 +20,22 @@ from fsql_udfs.kernels.memory import (
     summing,
     uint8s,
 )
-from fsql_udfs.kernels.moments import absorb_class, absorb_pair, class_row, round_labels, row_in_cell
+from fsql_udfs.kernels.moments import (
+    absorb_class,
+    absorb_pair,
+    class_row,
+    has_too_many,
+    round_labels,
+    row_in_cell,
+)
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import AHEAD, expect_slot, hash_of, is_full, state_at
-from fsql_udfs.kernels.work import WORK, state_of
+from fsql_udfs.kernels.state import AHEAD, expect_slot, hash_of, state_at
+from fsql_udfs.kernels.work import WORK, enter, state_of
 from fsql_udfs.layouts import (
     CLASS_WIDTH,
-    PRODUCTS,
     WEIGHT,
 )
 
-_TWO_CLASSES = 2 * (CLASS_WIDTH + 1) * WORD  # bytes, with their slots
 _FEW_CLASSES = 4  # up to here, one SIMD pass for each class beats one scattered pass
 
 
@@ -112,23 +117,15 @@ def _remainder(block: Record, row: int) -> float:
     return float(float64s(block.low)[row]) if block.wide else 0.0
 
 
-@inlined
-def _expect_group(state: Record, first: int, last: int) -> None:
-    """With many groups, fetch some bytes of a later row's summary ahead of time."""
-    prefetch(state.cells + first)
-    prefetch(state.cells + first + 63)
-    prefetch(state.cells + last)
-
-
 @separate(WORK)
 def _update_each_pair(work: Record) -> None:
     x_block, y_block, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
     x, y, rows = float64s(x_block.values), float64s(y_block.values), x_block.rows
     for i in range(rows):
-        _expect_group(state_of(work, min(i + AHEAD, rows - 1)), WORD * WEIGHT, WORD * PRODUCTS)
+        state = state_at(work.state) if work.state else enter(work, i, rows, True)
         if weights[i] > 0 and x[i] == x[i]:
             x_moments, y_moments = (x[i], _remainder(x_block, i), 0.0), (y[i], _remainder(y_block, i), 0.0)
-            absorb_pair(state_of(work, i), weights[i], x_moments, y_moments, 0.0)
+            absorb_pair(state, weights[i], x_moments, y_moments, 0.0)
 
 
 @separate(WORK)
@@ -209,12 +206,12 @@ def _update_groups(work: Record) -> None:
     block, label, weights = block_at(work.x), block_at(work.y), float64s(work.weights)
     x = float64s(block.values)
     for i in range(block.rows):
-        _expect_group(state_of(work, min(i + AHEAD, block.rows - 1)), 0, _TWO_CLASSES - 1)
+        state = enter(work, i, block.rows, True)
+        prefetch(state_of(work, min(i + AHEAD // 2, block.rows - 1)).cells)
         if weights[i] > 0 and x[i] == x[i]:
-            state = state_of(work, i)
             row = class_row(state, key_at(label, i), weights[i])
             absorb_class(row, weights[i], x[i], _remainder(block, i), 0.0)
-            if is_full(state):
+            if has_too_many(state):
                 round_labels(state)
 
 
@@ -230,5 +227,5 @@ def update_classes(work: Record) -> None:
         _update_coded(state, block, label, float64s(work.weights), work.plain != 0)
     else:
         _update_many_labels(work)
-    if is_full(state):
+    if has_too_many(state):
         round_labels(state)

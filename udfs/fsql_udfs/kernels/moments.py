@@ -14,6 +14,7 @@ from fsql_udfs.kernels.memory import (
     WORD,
     Pointer,
     Record,
+    address_of,
     as_int,
     copy,
     float64s,
@@ -24,7 +25,7 @@ from fsql_udfs.kernels.memory import (
 from fsql_udfs.kernels.rounding import partition, totals
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.sorting import rank
-from fsql_udfs.kernels.state import STATE, cell_of, empty, is_full
+from fsql_udfs.kernels.state import NEAR_WORDS, STATE, cell_of, empty, most_cells
 from fsql_udfs.kernels.work import OUT, append
 from fsql_udfs.layouts import (
     CLASS_WIDTH,
@@ -42,6 +43,38 @@ from fsql_udfs.layouts import (
 )
 
 _LABEL_CELLS, _LABEL_SHARE = 8_192, 1 / 256
+_BLANKS = np.zeros(2, np.int64)
+
+
+@inlined
+def _near(state: Record, place: int) -> int:
+    """The address of a row in the header: the pair, or one of two classes. It lacks the word `X`."""
+    return as_int(address_of(state) + WORD * (place * (CLASS_WIDTH - 1) - 1))
+
+
+@inlined
+def _near_rows(state: Record) -> int:
+    if float64s(_near(state, 0))[WEIGHT] == 0:
+        return 0
+    return 1 + as_int(state.width == CLASS_WIDTH and float64s(_near(state, 1))[WEIGHT] != 0)
+
+
+@inlined
+def _row(state: Record, place: int) -> int:
+    """The address of a row, counting those of the table and then those of the header."""
+    in_table = as_int(state.cells + WORD * state.width * place)
+    return in_table if place < state.count else _near(state, place - state.count)
+
+
+@inlined
+def rows_of(state: Record) -> int:
+    return as_int(state.count + _near_rows(state))
+
+
+@inlined
+def has_too_many(state: Record) -> bool:
+    """Whether it is time to round the labels."""
+    return bool(state.count != 0 and rows_of(state) > most_cells(state))
 
 
 @inlined
@@ -75,7 +108,7 @@ def absorb_pair(
     products: float,
 ) -> None:
     """Add some pairs' moments to a summary; `x` and `y` are each an origin, a mean and squares."""
-    row = float64s(state.cells if state.count else cell_of(state, 0, 0, PAIR_WIDTH))
+    row = float64s(_near(state, 0))
     share = weight / (row[WEIGHT] + weight)
     gaps = _absorb(row, ORIGIN, share, *x) * _absorb(row, Y_ORIGIN, share, *y)
     row[PRODUCTS] += products + gaps * share * row[WEIGHT]
@@ -98,16 +131,23 @@ def row_in_cell(state: Record, label: int, weight: float, cell: int) -> Pointer:
         if cell >= 0 and mass_of(index)[cell] + weight <= index_at(index).share * grid.total:
             mass_of(index)[cell] += weight
             return float64s(state.cells + cell * CLASS_WIDTH * WORD)
+    else:
+        first = _near(state, 0)
+        other = (int64s(first)[Y] != label) & (float64s(first)[WEIGHT] != 0)
+        row = _near(state, as_int(other))
+        if int64s(row)[Y] == label if float64s(row)[WEIGHT] != 0 else not state.count:
+            int64s(row)[Y] = label
+            return float64s(row)
     return float64s(cell_of(state, 0, label, CLASS_WIDTH))
 
 
 @inner
 def _by_label(state: Record, rounding: bool, final: bool) -> tuple[Ints, Ints, Ints, int]:
     """The rows in the order of their labels, rounded or not; each one's key and level; the new shift."""
-    count, width = state.count, state.width
+    count, width = rows_of(state), state.width
     labels, weights = np.empty(count, np.int64), np.empty(count)
     for i in range(count):
-        labels[i], weights[i] = int64s(state.cells)[width * i + Y], float64s(state.cells)[width * i + WEIGHT]
+        labels[i], weights[i] = int64s(_row(state, i))[Y], float64s(_row(state, i))[WEIGHT]
     keys = rank(labels)
     cells, levels, shift = np.arange(count), keys, 0
     if rounding:
@@ -117,15 +157,12 @@ def _by_label(state: Record, rounding: bool, final: bool) -> tuple[Ints, Ints, I
         )
     rows = np.zeros(len(keys) * width, np.int64)
     for i in range(count):
-        source, target = (
-            state.cells + WORD * width * i,
-            as_int(rows.ctypes.data) + WORD * width * cells[labels[i]],
-        )
+        source, target = _row(state, i), as_int(rows.ctypes.data) + WORD * width * cells[labels[i]]
         if rounding:
             old = float64s(source)
             absorb_class(float64s(target), old[WEIGHT], old[ORIGIN], old[MEAN], old[SQUARES])
         else:
-            copy(target, source, WORD * width)
+            copy(target + WORD, source + WORD, WORD * (width - 1))
     return rows, keys, levels, shift
 
 
@@ -137,6 +174,8 @@ def round_labels(state: Record) -> None:
         return
     rows, firsts, levels, state.y_shift = _by_label(state, True, False)
     empty(state)
+    for word in range(NEAR_WORDS):
+        state.near[word] = 0
     mass = np.empty(len(firsts))
     for cell in range(len(firsts)):
         address = cell_of(state, 0, firsts[cell], CLASS_WIDTH)
@@ -151,25 +190,45 @@ def round_labels(state: Record) -> None:
 @separate(STATE, STATE)
 def merge(target: Record, source: Record) -> None:
     """Add the rows of one summary to another."""
-    for i in range(source.count):
-        address = source.cells + WORD * source.width * i
+    for i in range(rows_of(source)):
+        address = _row(source, i)
         row = float64s(address)
         x = row[ORIGIN], row[MEAN], row[SQUARES]
         if source.width == PAIR_WIDTH:
             absorb_pair(target, row[WEIGHT], x, (row[Y_ORIGIN], row[Y_MEAN], row[Y_SQUARES]), row[PRODUCTS])
         else:
             absorb_class(class_row(target, int64s(address)[Y], row[WEIGHT]), row[WEIGHT], *x)
-    if is_full(target):
+    if has_too_many(target):
         round_labels(target)
+
+
+@inlined
+def _append_row(target: int, source: int, width: int, place: int) -> None:
+    """Every row is `PAIR_WIDTH` words long here, so that both kinds can stand in one array."""
+    words = int64s(target + WORD * PAIR_WIDTH * place)
+    words[X], words[Y] = 0, place
+    for word in range(WEIGHT, PAIR_WIDTH):
+        words[word] = int64s(source)[word] if word < width else 0
+
+
+@separate(STATE, OUT)
+def _export_table(state: Record, out: Record) -> None:
+    rows, keys, _, _ = _by_label(state, out.final != 0 and state.rounded != 0, True)
+    address = append(out, keys[:0], keys, len(keys) * PAIR_WIDTH)
+    for i in range(len(keys)):
+        _append_row(address, as_int(rows.ctypes.data) + WORD * state.width * i, state.width, i)
 
 
 @separate(STATE, OUT)
 def export(state: Record, out: Record) -> None:
-    """Every row is `PAIR_WIDTH` words long here, so that both kinds can stand in one array."""
-    rows, keys, _, _ = _by_label(state, out.final != 0 and state.rounded != 0, True)
-    address = append(out, keys[:0], keys, len(keys) * PAIR_WIDTH)
-    words, width = int64s(address), state.width
-    for i in range(len(keys)):
-        words[i * PAIR_WIDTH + X], words[i * PAIR_WIDTH + Y] = 0, i
-        for word in range(WEIGHT, PAIR_WIDTH):
-            words[i * PAIR_WIDTH + word] = rows[i * width + word] if word < width else 0
+    """Append a summary's rows, in the order of their labels."""
+    if state.count or state.rounded:
+        _export_table(state, out)
+        return
+    count = _near_rows(state)
+    swapped = count == 2 and int64s(_near(state, 0))[Y] > int64s(_near(state, 1))[Y]
+    address = append(out, _BLANKS[:0], _BLANKS[:count], count * PAIR_WIDTH)
+    for i in range(count):
+        row = _near(state, i ^ swapped)
+        int64s(out.y_keys)[out.y_size - count + i] = int64s(row)[Y]
+        _append_row(address, row, state.width, i)

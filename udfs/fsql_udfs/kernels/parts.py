@@ -34,7 +34,7 @@ PARTS_BYTES = _HEADER + 16 * _MOST_PARTS + 2 * BLOCK_ROWS
 def find_parts(scratch: Record, states: int, address: int) -> None:
     """Fill the `PARTS` at an address from the summary of each of a block's rows; with none, if too small."""
     parts, rows = parts_at(address), scratch.rows
-    few = code_repeats(scratch, int64s(states), 1, 0) and scratch.levels * _LEAST_ROWS <= rows
+    few = code_repeats(scratch, int64s(states), 1, 0, _MOST_PARTS) and scratch.levels * _LEAST_ROWS <= rows
     parts.count, parts.states = scratch.levels if few else 0, address + _HEADER
     parts.ends, parts.order = parts.states + 8 * _MOST_PARTS, parts.states + 16 * _MOST_PARTS
     if not few:

@@ -65,8 +65,8 @@ def _code_two(block: Record, words: Pointer, width: int) -> bool:
 
 
 @inlined
-def code_repeats(block: Record, words: Pointer, width: int, valid: int) -> bool:
-    """Give one code to rows whose `width` words are the same; false if there are too many kinds."""
+def code_repeats(block: Record, words: Pointer, width: int, valid: int, most: int) -> bool:
+    """Give one code to rows whose `width` words are the same; false if there are over `most` kinds."""
     rows, start = block.rows, block.start
     if not valid and rows > 1 and _code_two(block, words, width):
         return True
@@ -83,7 +83,7 @@ def code_repeats(block: Record, words: Pointer, width: int, valid: int) -> bool:
         while True:
             code = as_int(slots[slot])
             if code < 0:
-                if levels == MOST_CODES or (levels == 64 and i < 66):
+                if levels == most or (levels == 64 and i < 66):
                     return False
                 slots[slot], examples[levels], code = levels, i, levels
                 int64s(block.low)[2 * code], int64s(block.low)[2 * code + 1] = first, last
@@ -134,7 +134,11 @@ def read_keys(block: Record) -> None:
     if _code_integers(block):
         return
     views = int64s(column.data + 16 * block.start)  # equal ones are equal texts, and dictionaries repeat them
-    if column.layout == lay.TEXT_VIEW and worth_coding and code_repeats(block, views, 2, column.valid):
+    if (
+        column.layout == lay.TEXT_VIEW
+        and worth_coding
+        and code_repeats(block, views, 2, column.valid, MOST_CODES)
+    ):
         for code in range(block.levels):
             keys[code] = _text_key(block, as_int(examples[code]))
         return
@@ -150,6 +154,6 @@ def read_keys(block: Record) -> None:
         else:
             for i in range(rows):
                 keys[i] = key_of(values[i])
-    if worth_coding and code_repeats(block, keys, 1, 0):
+    if worth_coding and code_repeats(block, keys, 1, 0, MOST_CODES):
         for code in range(block.levels):
             keys[code] = keys[examples[code]]

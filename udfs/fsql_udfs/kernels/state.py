@@ -28,7 +28,9 @@ from fsql_udfs.layouts import WEIGHT, X, Y
 
 # All zero is an empty summary. A row is `width` words: feature key, label key, weight, and any moments.
 # With many groups, time goes on fetching memory. So what every row needs comes first, and is small.
+NEAR_WORDS = 10
 STATE, state_at = record(
+    near=f"{NEAR_WORDS}i8",  # the first rows of moments, which spare most groups any other memory
     cells=np.int64,  # `capacity` rows, then twice as many slots
     grid=np.int64,  # a faster way in, once an axis has been rounded
     limit=np.int64,  # the count past which to round again
@@ -52,7 +54,7 @@ STATE, state_at = record(
     rounded=np.int8,  # 1 past `EXACT_CELLS`; 2 once two continuous axes have proved not to form a narrow band
 )
 STATE_BYTES = STATE.itemsize
-_BUSY_BYTES = 48  # up to `bins`
+_NEAR_BYTES, _BUSY_BYTES = NEAR_WORDS * WORD, 48  # the second from `cells` to `bins`
 _LINE = 64  # bytes that are fetched together
 _MOST_CELLS = 1 << 30
 AHEAD = 16  # rows between asking for memory and using it
@@ -66,10 +68,11 @@ def hash_of(x: int, y: int) -> int:
 
 
 @inlined
-def expect_state(address: int) -> None:
+def expect_state(address: int, near: bool) -> None:
     """Fetch what every row needs of a header ahead of time."""
-    prefetch(address)
-    prefetch(address + _BUSY_BYTES - 1)
+    prefetch(address + (0 if near else _NEAR_BYTES))
+    prefetch(address + (_LINE if near else _NEAR_BYTES))
+    prefetch(address + _NEAR_BYTES + _BUSY_BYTES - 1)
 
 
 @inlined
@@ -77,7 +80,7 @@ def expect_summaries(addresses: int, place: int, count: int) -> None:
     """In a loop over an array of addresses, fetch a later summary's header, and a nearer one's first rows."""
     ahead = int64s(addresses)[min(place + AHEAD, count - 1)]
     near = state_at(int64s(addresses)[min(place + AHEAD // 2, count - 1)])
-    expect_state(ahead)
+    expect_state(ahead, True)
     prefetch(ahead + STATE_BYTES - 1)
     for offset in range(-WORD, min(near.count * near.width * WORD, 512) + _LINE, _LINE):
         prefetch(near.cells + offset)
@@ -157,9 +160,9 @@ def hashed_cell(state: Record, hashed: int, x: int, y: int, width: int) -> int:
 
 
 @inlined
-def is_full(state: Record) -> bool:
-    """Whether it is time to round."""
-    return bool(state.count > (state.limit if state.limit else lay.EXACT_CELLS))
+def most_cells(state: Record) -> int:
+    """The rows past which it is time to round."""
+    return as_int(state.limit if state.limit else lay.EXACT_CELLS)
 
 
 @inlined
@@ -174,8 +177,9 @@ def empty(state: Record) -> None:
 def release(address: int) -> None:
     """Free a summary, and leave it empty."""
     state = state_at(address)
-    empty(state)
-    free(state.top_text)
+    if state.cells | state.grid | state.top_text:
+        empty(state)
+        free(state.top_text)
     for word in range(STATE_BYTES // WORD):
         int64s(address)[word] = 0
 

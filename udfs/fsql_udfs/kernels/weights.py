@@ -65,15 +65,14 @@ def weigh(rows: Record, label: Record, scratch: Record, start: int, address: int
 
 
 @inlined
-def count_rows(state: Record, weights: int, first: int, stop: int) -> None:
+def count_rows(state: Record, weights: int, count: int) -> None:
     """Add some rows to a summary's counts of those used and those skipped."""
     used = skipped = 0
-    for i in range(first, stop):
+    for i in range(count):
         used += int64s(weights)[i] > 0
         skipped += int64s(weights)[i] < 0  # the sign of -0.0
     state.rows += used
-    if skipped:
-        state.skipped += skipped
+    state.skipped += skipped
 
 
 @inlined

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Ints
+from fsql_udfs.kernels.columns import block_at, column_at
 from fsql_udfs.kernels.memory import WORD, Record, inlined, inner, int64s, record, resized
-from fsql_udfs.kernels.state import state_at
+from fsql_udfs.kernels.state import AHEAD, expect_state, state_at
 
 # Some rows of some features, and the summaries that they go to.
 ROWS, rows_at = record(
@@ -51,6 +53,29 @@ OUT, out_at = record(
 def state_of(work: Record, row: int) -> Record:
     """The summary that a row goes to."""
     return state_at(work.state if work.state else int64s(work.states)[row] + work.offset)
+
+
+@inlined
+def describe(state: Record, work: Record) -> None:
+    """Note in a summary what kinds of column it holds."""
+    feature = column_at(block_at(work.x).column)
+    state.width, state.x_kind, state.ticks = work.width, feature.kind, feature.ticks
+    state.y_kind = column_at(block_at(work.y).column).kind if work.labelled else lay.NUMBER
+    state.integers = feature.layout not in (lay.FLOAT32, lay.FLOAT64) and feature.divisor == 1
+
+
+@inlined
+def enter(work: Record, row: int, rows: int, near: bool) -> Record:
+    """Where each row has a summary of its own: count the row there, and fetch a later row's ahead of time."""
+    states, offset, bits = int64s(work.states), work.offset, int64s(work.weights)[row]
+    expect_state(states[min(row + AHEAD, rows - 1)] + offset, near)
+    state = state_at(states[row] + offset)
+    if not state.width:
+        describe(state, work)
+    state.rows += bits > 0
+    if bits < 0:
+        state.skipped += 1
+    return state
 
 
 @inner

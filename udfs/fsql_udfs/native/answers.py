@@ -10,12 +10,10 @@ from fsql_udfs import states
 from fsql_udfs.arrays import Bools, Floats, Ints
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.native import api
-from fsql_udfs.native.callbacks import ANSWER, GROUP, LAPLACIAN, SCAN
+from fsql_udfs.native.callbacks import ANSWER, LAPLACIAN, SCAN, SCANNED
 from fsql_udfs.scan import Scan
 from fsql_udfs.scores import AGGREGATES
 from fsql_udfs.scores.scored import evaluate
-
-_SCANNED_AT = GROUP["summary"].itemsize
 
 
 def finish(address: int, waiting: Mapping[int, Scan]) -> None:
@@ -44,8 +42,8 @@ def finish(address: int, waiting: Mapping[int, Scan]) -> None:
 
 def _hand_over(groups: Ints, waiting: Mapping[int, Scan]) -> Floats:
     """Move each group's summaries into a new segment of the waiting scan; the answers are their numbers."""
-    scanned = np.empty(len(groups), GROUP["scanned"])
-    states.collect(groups + _SCANNED_AT, scanned)
+    scanned = np.empty(len(groups), SCANNED)
+    states.collect(groups, scanned)
     numbers = np.full(len(groups), np.nan)
     for run in np.unique(scanned["run"][scanned["count"] > 0]).tolist():
         scan, own = waiting.get(run), (scanned["run"] == run) & (scanned["count"] > 0)

@@ -22,7 +22,7 @@ from fsql_udfs.kernels.memory import (
     uint32s,
 )
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import STATE, STATE_BYTES, release
+from fsql_udfs.kernels.state import STATE_BYTES, release, state_at
 from fsql_udfs.kernels.work import ROWS, rows_at
 from fsql_udfs.native.plans import COUNT, FAMILY, FEATURES, LABEL, NUMBERS_ONLY, RUN, WEIGHT
 from fsql_udfs.native.scoring import write_scores
@@ -53,9 +53,8 @@ CALL, _call_at = record(
 SCAN = -1  # the `number` of `fs_scan`, which takes a plan and a whole row
 LAPLACIAN = -2
 
-# DuckDB's state for one group: a summary, and behind it what `fs_scan` keeps instead.
-_SCANNED, scanned_at = record(summaries=np.int64, count=np.int64, family=np.int64, run=np.int64)
-GROUP = np.dtype([("summary", STATE), ("scanned", _SCANNED)])
+# DuckDB's state for one group is a summary. That of `fs_scan` has no width, and this in its first words.
+SCANNED, scanned_at = record(summaries=np.int64, count=np.int64, family=np.int64, run=np.int64)
 ANSWER, _answer_at = record(
     info=np.int64,
     number=np.int64,
@@ -66,7 +65,6 @@ ANSWER, _answer_at = record(
     done=np.int64,
 )
 
-_GROUP_BYTES = GROUP.itemsize
 _COLUMN_BYTES, _ROWS_BYTES, _ANSWER_BYTES = COLUMN.itemsize, ROWS.itemsize, ANSWER.itemsize
 
 
@@ -159,7 +157,7 @@ def _feed_scan(chunk: int, groups: int, request: int, scratch: int) -> int:
             describe(field_of(row, plan[LABEL + place]), room + _COLUMN_BYTES * place)
     rows.states, problem = rows.features + _COLUMN_BYTES * count, lay.OK
     for i in range(group_count):
-        scanned = scanned_at(int64s(groups)[i] + STATE_BYTES)
+        scanned = scanned_at(int64s(groups)[i])
         problem = max(problem, _open_scan(scanned, count, plan[FAMILY], plan[RUN]))
         int64s(rows.states)[i] = scanned.summaries
     rows.state = int64s(rows.states)[0] if rows.state else 0
@@ -169,11 +167,11 @@ def _feed_scan(chunk: int, groups: int, request: int, scratch: int) -> int:
 
 
 def state_size(info: int) -> int:
-    return _GROUP_BYTES
+    return STATE_BYTES
 
 
 def initialise(info: int, group: int) -> int:
-    for word in range(_GROUP_BYTES // WORD):
+    for word in range(STATE_BYTES // WORD):
         int64s(group)[word] = 0
     return 0
 
@@ -210,8 +208,8 @@ def _combine(spec: Record, sources: int, targets: int, count: int) -> int:
         return driver.merge(spec.family, count, targets, sources)
     pair = stack(2 * WORD)
     for i in range(count):
-        source = scanned_at(int64s(sources)[i] + STATE_BYTES)
-        target = scanned_at(int64s(targets)[i] + STATE_BYTES)
+        source = scanned_at(int64s(sources)[i])
+        target = scanned_at(int64s(targets)[i])
         if not target.summaries:  # only a window reads a source again, and a scan is never one
             target.summaries, target.count = source.summaries, source.count
             target.family, target.run = source.family, source.run
@@ -261,10 +259,11 @@ def _ask_python(spec: Record, info: int, groups: int, vector: int, count: int, o
 
 def destroy(groups: int, count: int) -> int:
     for i in range(count):
-        release(int64s(groups)[i])
-        scanned = scanned_at(int64s(groups)[i] + STATE_BYTES)
-        for place in range(scanned.count):
-            release(scanned.summaries + place * STATE_BYTES)
-        free(scanned.summaries)
-        scanned.summaries = scanned.count = 0
+        group = int64s(groups)[i]
+        scanned = scanned_at(group)
+        if not state_at(group).width and scanned.summaries:
+            for place in range(scanned.count):
+                release(scanned.summaries + place * STATE_BYTES)
+            free(scanned.summaries)
+        release(group)
     return 0
