@@ -172,8 +172,10 @@ class Segments(_Shown, Mapping[Any, Result]):
         table, owners = self._sheet.table(), self._sheet.owners()
         for position, (name, values) in enumerate(zip(self._by, key_columns(self._sheet.keys), strict=False)):
             title = f"by_{name}" if name in table.column_names else name
-            unsigned = any(type(value) is int and value >= 2**63 for value in values)
-            column = pa.array(values, pa.uint64() if unsigned else None)
+            try:
+                column = pa.array(values)
+            except OverflowError:
+                column = pa.array(values, pa.uint64())
             table = table.add_column(position, title, column.take(owners))
         return table
 

@@ -50,8 +50,8 @@ class TableFunction:
 
 
 _METHOD = "lower(trim(coalesce(method, 'relevance')))"
-_CASES = (f"WHEN '{m.name}' THEN ', {', '.join(map(quote, m.extras))}'" for m in METHODS if m.extras)
-_OWN_EXTRAS = f"CASE {_METHOD} {' '.join(_CASES)} ELSE '' END"
+_BY_METHOD = {m.name: "".join(f", {quote(name)}" for name in m.extras) for m in METHODS if m.extras}
+_OWN_EXTRAS = f"coalesce({list(_BY_METHOD.values())}[list_position({list(_BY_METHOD)}, {_METHOD})], '')"
 
 TABLE_FUNCTIONS = (
     TableFunction("rank", _OF_METHODS, _SCORES, _EXTRAS, _OWN_EXTRAS),
@@ -98,16 +98,17 @@ def _macro(function: TableFunction) -> str:
     route = f"fs_route(source, {_METHOD if 'method' in names else literal('')})"
     return f"""
         CREATE OR REPLACE TEMP MACRO fs_{function.name}(source, {parameters}) AS TABLE
-        WITH fsql_rows AS (FROM fs_source(source)),
+        WITH fsql_rows AS (FROM query(fs_source(source))),
         fsql_run AS MATERIALIZED (
             SELECT fs_open(
                 '{function.name}', {route}, {{{given}}},
-                cast_to_type(NULL, (SELECT fsql_row FROM fsql_rows fsql_row)),
+                cast_to_type(NULL, (FROM fsql_rows)),
                 fs_connection(), current_query_id()
             ) AS token
         ),
         fsql_found AS (
-            SELECT unnest(fs_finish_{function.name}(token, (FROM fs_pump({route}, {by}))), max_depth := 2)
+            SELECT unnest(
+                fs_finish_{function.name}(token, (FROM query(fs_pump({route}, {by})))), max_depth := 2)
             FROM fsql_run
         )
         FROM query(fs_answer(source, {by}, '{", ".join(map(quote, function.columns))}' || {function.shown}));

@@ -1,44 +1,45 @@
 -- The parts that fs_rank and the other table functions share. Each of those defines the CTEs fsql_rows (the
--- source), fsql_run (the token of its run) and fsql_found (the answer).
+-- source), fsql_run (the token of its run) and fsql_found (the answer). DuckDB binds an argument again
+-- wherever it stands, so these macros name theirs as seldom as they can.
 
 CREATE OR REPLACE TEMP MACRO fs_is_query(source) AS
     regexp_matches(source, '(?is)^\s*(\(|(select|from|with|values)\s)');
 
 -- A local file that goes through fsql's own reader.
-CREATE OR REPLACE TEMP MACRO fs_is_text_file(source) AS
+CREATE OR REPLACE TEMP MACRO fs_is_text_file(source) AS CASE WHEN NOT contains(source, '.') THEN false ELSE
     NOT fs_is_query(source) AND NOT contains(source, '://')
-    AND regexp_matches(source, '(?i)(\.(csv|tsv|jsonl|ndjson)(\.\w+)?|/.*\.(txt|data))$');
+    AND regexp_matches(source, '(?i)(\.(csv|tsv|jsonl|ndjson)(\.\w+)?|/.*\.(txt|data))$') END;
 
+-- The query for fsql_rows. Its one column holds the whole row, as thousands of columns are slow to pass on.
 -- A text file is only listed here, which holds it to this connection's limits on file access.
-CREATE OR REPLACE TEMP MACRO fs_source(source) AS TABLE FROM query(CASE
-    WHEN fs_is_query(source) THEN source
-    ELSE 'FROM ' || if(fs_is_text_file(source), 'glob', 'query_table')
-        || '(''' || replace(source, '''', '''''') || ''')'
-    END);
+CREATE OR REPLACE TEMP MACRO fs_source(source) AS concat(
+    'SELECT fsql_row FROM ',
+    CASE WHEN fs_is_query(source) THEN 'query' WHEN fs_is_text_file(source) THEN 'glob' ELSE 'query_table' END,
+    '(''', replace(source, '''', ''''''), ''') fsql_row');
 
 CREATE OR REPLACE TEMP MACRO fs_quoted(names) AS list_transform(
     CASE WHEN typeof(names) LIKE '%]' THEN TRY_CAST(names AS VARCHAR[]) ELSE [names::VARCHAR] END,
     lambda name: '"' || replace(name, '"', '""') || '"');
 
--- Sends the rows to the run. The windows keep them in order. Each call of fs_feed has a price, so the few rows
--- that pass a narrowed sieve are first gathered into full batches, by the sort.
-CREATE OR REPLACE TEMP MACRO fs_pump(route, segments) AS TABLE FROM query(CASE route
-    WHEN 'native' THEN concat(
-        'SELECT list(fsql_group) FROM (SELECT fs_scan((FROM fsql_run), fsql_row) AS fsql_number, ',
-        list_aggregate(fs_quoted(segments), 'string_agg', ', '),
-        ' FROM fsql_rows fsql_row GROUP BY ALL) fsql_group')
-    WHEN 'stream' THEN 'SELECT max(fs_feed((FROM fsql_run), fsql_row)) FROM fsql_rows fsql_row'
-    WHEN 'spool' THEN 'SELECT max(fed) FROM (
-        SELECT fs_feed((FROM fsql_run), fsql_row, row_number() OVER ()) AS fed FROM fsql_rows fsql_row)'
-    WHEN 'sieve' THEN 'SELECT max(fed) FROM (
+-- The query that sends the rows to the run. The windows keep them in order. Each call of fs_feed has a price,
+-- so the few rows that pass a narrowed sieve are first gathered into full batches, by the sort.
+CREATE OR REPLACE TEMP MACRO fs_pump(route, segments) AS struct_extract({
+    native: concat(
+        'SELECT list(fsql_group) FROM (SELECT fs_scan((FROM fsql_run), fsql_row) AS fsql_number',
+        ', fsql_row.' || list_aggregate(fs_quoted(segments), 'string_agg', ', fsql_row.'),
+        ' FROM fsql_rows GROUP BY ALL) fsql_group'),
+    stream: 'SELECT max(fs_feed((FROM fsql_run), fsql_row)) FROM fsql_rows',
+    spool: 'SELECT max(fed) FROM (
+        SELECT fs_feed((FROM fsql_run), fsql_row, row_number() OVER ()) AS fed FROM fsql_rows)',
+    sieve: 'SELECT max(fed) FROM (
         SELECT fs_feed((FROM fsql_run), fsql_row, mark, row_number() OVER ()) AS fed FROM (
             SELECT fsql_row, mark FROM (
                 SELECT *, fs_sieve(token, fsql_row, place) AS mark FROM (
-                    SELECT (FROM fsql_run) AS token, fsql_row, row_number() OVER () AS place FROM fsql_rows fsql_row))
+                    SELECT (FROM fsql_run) AS token, fsql_row, row_number() OVER () AS place FROM fsql_rows))
             WHERE mark <> 0 AND CASE WHEN mark < 0 THEN fs_feed(token, fsql_row, mark) IS NOT NULL ELSE true END
-            ORDER BY mark))'
-    WHEN 'file' THEN 'SELECT count(*) FROM fsql_rows'
-    END);
+            ORDER BY mark))',
+    file: 'SELECT count(*) FROM fsql_rows'
+}, route);
 
 -- The query for the answer: the columns of `by`, in their own types unless they come from a text file,
 -- and then the columns `shown`.
@@ -47,7 +48,7 @@ CREATE OR REPLACE TEMP MACRO fs_answer(source, segments, shown) AS concat(
     list_aggregate(list_transform(fs_quoted(segments), lambda name, i: if(
         fs_is_text_file(source),
         'fsql_segment[' || i || ']',
-        'cast_to_type(fsql_segment[' || i || '], (SELECT ' || name || ' FROM fsql_rows))'
+        'cast_to_type(fsql_segment[' || i || '], (SELECT fsql_row.' || name || ' FROM fsql_rows))'
     ) || ' AS ' || name || ', '), 'string_agg', ''),
     shown,
     ' FROM fsql_found');

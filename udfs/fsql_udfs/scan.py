@@ -115,8 +115,9 @@ class Scan:
 
     def sort_segments(self) -> None:
         """Put the segments in ascending order, with NULL last."""
-        order, keys, firsts = ascending(self.segments), self.segments, list(self._segments.values())
-        self._segments = dict(zip(map(keys.__getitem__, order), map(firsts.__getitem__, order), strict=True))
+        keys = self.segments
+        if (order := ascending(keys)) != list(range(len(keys))):
+            self._segments = {keys[at]: self._segments[keys[at]] for at in order}
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fsql_udfs.arrays import Ints
 
@@ -19,7 +20,9 @@ def segment_keys(values: pa.Table | pa.RecordBatch) -> list[Key]:
     for column in values.columns:
         if getattr(column.type, "tz", None):
             column = column.cast(pa.timestamp(column.type.unit, "UTC"))
-        columns.append([None if value != value else value for value in column.to_pylist()])
+        if pa.types.is_floating(column.type):
+            column = pc.if_else(pc.is_nan(column), None, column)
+        columns.append(column.to_pylist())
     return list(zip(*columns, strict=True))
 
 
@@ -32,8 +35,9 @@ def ascending(keys: Sequence[Key]) -> list[int]:
     """The order that sorts segments, with NULL last."""
     order = list(range(len(keys)))
     for values in reversed(key_columns(keys)):
-        known = sorted((at for at in order if values[at] is not None), key=values.__getitem__)
-        order = known + [at for at in order if values[at] is None]
+        last = [at for at in order if values[at] is None] if None in values else []
+        known = [at for at in order if values[at] is not None] if last else order
+        order = sorted(known, key=values.__getitem__) + last
     return order
 
 

@@ -17,12 +17,13 @@ from fsql_udfs.kernels.memory import (
     inlined,
     inner,
     int64s,
+    prefetch,
     record,
     stack,
     uint32s,
 )
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import STATE_BYTES, release, state_at
+from fsql_udfs.kernels.state import AHEAD, STATE_BYTES, release, state_at
 from fsql_udfs.kernels.work import ROWS, rows_at
 from fsql_udfs.native.plans import COUNT, FAMILY, FEATURES, LABEL, NUMBERS_ONLY, RUN, WEIGHT
 from fsql_udfs.native.scoring import write_scores
@@ -157,6 +158,7 @@ def _feed_scan(chunk: int, groups: int, request: int, scratch: int) -> int:
             describe(field_of(row, plan[LABEL + place]), room + _COLUMN_BYTES * place)
     rows.states, problem = rows.features + _COLUMN_BYTES * count, lay.OK
     for i in range(group_count):
+        prefetch(int64s(groups)[min(i + AHEAD, group_count - 1)])
         scanned = scanned_at(int64s(groups)[i])
         problem = max(problem, _open_scan(scanned, count, plan[FAMILY], plan[RUN]))
         int64s(rows.states)[i] = scanned.summaries
