@@ -33,22 +33,24 @@ def with_values(summary: Record, found: Record) -> int:
 @inner
 def _separation(summary: Record, found: Record, as_area: bool) -> int:
     cells, positive = _present(summary, found), positive_class(summary)
+    if positive < 0:
+        return notes.NOT_TWO_CLASSES
     good = bad = 0.0
     for cell in range(cells):
         _, y, weight = count_cell(summary, cell)
-        good, bad = good + weight * (y == positive), bad + weight * (y != positive)
+        negative = weight * (y ^ positive)  # a comparison would become a branch that nothing predicts
+        good, bad = good + (weight - negative), bad + negative
     good_below = bad_below = good_here = bad_here = area = distance = 0.0
     for cell in range(cells):
         x, y, weight = count_cell(summary, cell)
-        good_here, bad_here = good_here + weight * (y == positive), bad_here + weight * (y != positive)
+        negative = weight * (y ^ positive)
+        good_here, bad_here = good_here + (weight - negative), bad_here + negative
         if cell + 1 == cells or count_cell(summary, cell + 1)[0] != x:
             area += good_here * (bad_below + bad_here / 2)
             good_below, bad_below = good_below + good_here, bad_below + bad_here
             good_here = bad_here = 0.0
             distance = max(distance, abs(good_below * bad - bad_below * good))
     found.value = np.minimum((area if as_area else distance) / (good * bad), 1.0)
-    if positive < 0:
-        return notes.NOT_TWO_CLASSES
     return needs_numbers(summary, found.n) or (notes.ONE_SIDED if np.isnan(found.value) else notes.NONE)
 
 
