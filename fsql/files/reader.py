@@ -45,7 +45,8 @@ class Reader:
         """Parse the files."""
         self.rows = rows
         target = literal(str(self.folder / "rows.parquet"))
-        self.con.execute(f"COPY ({rows}) TO {target} (WRITE_BLOOM_FILTER false)").fetchall()
+        quickly = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 4096"
+        self.con.execute(f"COPY ({rows}) TO {target} ({quickly})").fetchall()
 
     def stage_delimited(self, paths: Sequence[Path]) -> None:
         """Parse delimited files in place if they are strict UTF-8 CSV, and else through copies."""

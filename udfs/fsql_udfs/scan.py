@@ -22,7 +22,7 @@ from fsql_udfs.threads import cores, parallel_map
 Answer = TypeVar("Answer")
 
 _MOST_ROWS_AT_ONCE = 1 << 17
-_WORTH_A_THREAD = 1 << 14  # cells
+_WORTH_A_THREAD = 1 << 15  # cells
 _KEPT_FIELDS = (
     "width",
     "rows",
@@ -220,7 +220,7 @@ class Scan:
             int(block["count"].sum()) + block.size + _WORTH_A_THREAD * np.count_nonzero(block["grid"])
             for block in self._blocks
         )
-        step = max(1, -(-count // (4 * cores() if cells >= _WORTH_A_THREAD else 1)))
+        step = max(1, -(-count // min(4 * cores(), 1 + cells // _WORTH_A_THREAD)))
         return [slice(start, start + step) for start in range(0, count, step)]
 
 
