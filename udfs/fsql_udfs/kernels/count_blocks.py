@@ -19,11 +19,20 @@ from fsql_udfs.kernels.memory import (
     int32s,
     int64s,
     prefetch,
+    stack,
     uint8s,
     uint16s,
 )
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import expect_row, expect_slot, hash_of, hashed_cell, reserve, state_at
+from fsql_udfs.kernels.state import (
+    expect_row,
+    expect_slot,
+    hash_of,
+    hashed_cell,
+    likely_row,
+    reserve,
+    state_at,
+)
 from fsql_udfs.kernels.ticks import FULL, SPENT, tick_of
 from fsql_udfs.kernels.work import WORK, enter
 from fsql_udfs.layouts import WEIGHT, X, Y
@@ -178,6 +187,9 @@ def _hash(work: Record) -> None:
     x_keys, y_keys, hashes = key_for_each_row(x), key_for_each_row(y), int64s(x.spare)
     for i in range(x.rows):
         hashes[i] = hash_of(x_keys[i], y_keys[i])
+    rows = int64s(stack(WORD * _STRIP))
+    if not state.capacity:
+        reserve(state, 1)
     for first in range(0, x.rows, _STRIP):
         stop = min(first + _STRIP, x.rows)
         if state.capacity > _CACHED_CELLS:
@@ -186,7 +198,11 @@ def _hash(work: Record) -> None:
             for i in range(first, stop):
                 expect_row(state, hashes[i])
         for i in range(first, stop):
-            if weights[i] > 0:
+            rows[i - first] = likely_row(state, hashes[i], x_keys[i], y_keys[i])
+        for i in range(first, stop):
+            if rows[i - first] >= 0:
+                float64s(state.cells)[WIDTH * rows[i - first] + WEIGHT] += weights[i]
+            elif weights[i] > 0:
                 float64s(hashed_cell(state, hashes[i], x_keys[i], y_keys[i], WIDTH))[WEIGHT] += weights[i]
 
 

@@ -127,6 +127,18 @@ def reserve(state: Record, needed: int) -> None:
 
 
 @inlined
+def likely_row(state: Record, hashed: int, x: int, y: int) -> int:
+    """The row of counts for two keys if it is in their first two slots, or else -1. It takes no branch."""
+    keys, slots = int64s(state.cells), int32s(state.cells + state.capacity * lay.COUNT_WIDTH * WORD)
+    found = -1
+    for step in range(2):
+        row = as_int(slots[(hashed + step) & (2 * state.capacity - 1)])
+        at = lay.COUNT_WIDTH * (row & ~(row >> 63))
+        found &= row | -as_int(((keys[at + X] ^ x) | (keys[at + Y] ^ y)) != 0)
+    return found
+
+
+@inlined
 def cell_of(state: Record, x: int, y: int, width: int) -> int:
     """The address of the row for two keys, which is added with zeros if it is new."""
     return hashed_cell(state, hash_of(x, y), x, y, width)
