@@ -6,7 +6,6 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 
 from fsql.client import Client
@@ -48,8 +47,8 @@ class Run:
 
     def answer(self, scanned: pa.Scalar) -> Result | Segments | pa.Table:
         """The function's result. `scanned` lists the groups of `fs_scan`: a number, then any `by`."""
-        with duckdb.connect() as private:
-            return self._ask(Client(private), self.source)
+        with Client() as private:
+            return self._ask(private, self.source)
 
     def _ask(self, client: Client, source: Any) -> Any:
         return getattr(client, self.function)(source, target=self.target, **self.options)

@@ -15,6 +15,7 @@ from fsql_udfs.arrays import Floats, Ints
 _MOST_STEPS = 1_000
 _MOST_HALVINGS = 40
 _REMEMBERED = 30
+_FEW_FEATURES = 16  # the whole Hessian then costs about as much as a step
 _WIDEST_BLOCK = 1_000
 _BLOCK_CELLS = 20_000_000
 _NOISE = 1e-12  # of the loss
@@ -36,12 +37,13 @@ def improve(design: Design, y: Ints, weights: Floats, penalty: float, beta: Floa
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_REMEMBERED)
     enough = max(tolerance, _LEAST_TOLERANCE) ** 2 * weights.sum() / 10
     moved = 0.0  # the loss that has gone since the blocks were made
+    cheap = len(beta) == 1 and len(design.places) + len(design.codes) <= _FEW_FEATURES
     for turn in range(1, _MOST_STEPS):
         step = -_two_loops(gradient, history, solve)
         fall = -float(np.vdot(gradient, step))
         if not fall > enough:
             return
-        renew = turn >= renewal and moved > 1e-3 * value
+        renew = turn >= renewal and (moved > 1e-3 * value or cheap)
         for _ in range(_MOST_HALVINGS):
             after, gradient_after = slope(beta + step, renew)
             if after <= value - 1e-4 * fall + _NOISE * value:

@@ -5,6 +5,7 @@ size of its coefficient; for a category it does not depend on how the levels are
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from fsql.learn.estimators import classifies
 from fsql.learn.grams import Split, Usage
+from fsql.learn.logistic import WORTH_BLAS_THREADS
 from fsql.learn.penalised import Fit, GramFit, RowFit
 from fsql.learn.sample import Holdout, Sample, as_scores, idle_notes, moments_or_rows, row_limit
 from fsql.methods.base import FeatureScore, Outcome, Task
@@ -37,8 +39,15 @@ class _Penalty:
 def linear(task: Task, *, problem: str = "auto", max_rows: int | None = None) -> Outcome:
     """Least squares, or logistic regression with the slight penalty (C = 1) that keeps it finite."""
     classification = classifies(task, problem)
-    whole, _, usage = _fits(task, classification, None, max_rows)
-    return usage.outcome(_scores(task, whole, whole.solve(0.0, classification / whole.weight, _TOLERANCE)))
+    with _blas(task):
+        whole, _, usage = _fits(task, classification, None, max_rows)
+        slopes = whole.solve(0.0, classification / whole.weight, _TOLERANCE)
+    return usage.outcome(_scores(task, whole, slopes))
+
+
+def _blas(task: Task) -> AbstractContextManager[None]:
+    """One product of long vectors wakes BLAS's threads, which then spin on the cores that the folds need."""
+    return one_blas_thread(len(task.features) < WORTH_BLAS_THREADS)
 
 
 def _penalised_method(fixed_ratio: float) -> Callable[..., Outcome]:
@@ -54,7 +63,10 @@ def _penalised_method(fixed_ratio: float) -> Callable[..., Outcome]:
         max_rows: int | None = None,
     ) -> Outcome:
         """`alpha` is that of scikit-learn's Lasso or Ridge; without it, cross-validation chooses."""
-        return _run(task, _Penalty(fixed_ratio, alpha, rule), Holdout(cv, groups, time), problem, max_rows)
+        with _blas(task):
+            return _run(
+                task, _Penalty(fixed_ratio, alpha, rule), Holdout(cv, groups, time), problem, max_rows
+            )
 
     return method
 
@@ -76,7 +88,8 @@ def elastic_net(
 ) -> Outcome:
     """With `alpha`, scikit-learn's ElasticNet. Without, `l1_ratio` applies to a standardised label."""
     penalty = _Penalty(positive("l1_ratio", l1_ratio, 1), alpha, rule)
-    return _run(task, penalty, Holdout(cv, groups, time), problem, max_rows)
+    with _blas(task):
+        return _run(task, penalty, Holdout(cv, groups, time), problem, max_rows)
 
 
 def _run(task: Task, penalty: _Penalty, holdout: Holdout, problem: str, max_rows: int | None) -> Outcome:

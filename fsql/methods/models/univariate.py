@@ -151,7 +151,7 @@ def _held_out(task: Task, sample: Sample, predict: _Predictor, scoring: str | No
 
     with task.progress.bar("columns", len(task.features)) as advance, one_blas_thread():
         by_feature = parallel_map(scores, range(len(task.features)))
-    by_fold = np.array([*by_feature, [score(blind(fold), fold) for fold in folds]]).T
+        by_fold = np.array([*by_feature, [score(blind(fold), fold) for fold in folds]]).T
     by_fold = by_fold[np.isfinite(by_fold[:, -1])]
     if len(by_fold) == 0:
         note = "too few rows, or too few of a class, to hold some out"
