@@ -143,3 +143,15 @@ def test_sieves_come_back_after_failures_and_a_run_needs_none(con, kept):
 def test_a_made_up_token_keeps_every_row(con, token, row):
     marks = con.sql(f"SELECT DISTINCT fs_sieve(encode({token}), {row}, i) FROM t").fetchall()
     assert marks == [(-1,)]
+
+
+@pytest.mark.parametrize("settings", [{"memory_limit": "24MB"}, {"temp_directory": ""}, {}])
+def test_the_sample_needs_none_of_duckdbs_memory(settings, kept):
+    columns = ", ".join(f"(hash(i, {j}) % 1000)::DOUBLE AS x{j}" for j in range(30))
+    source = f"SELECT *, x0 + x1 > 1000 AS y FROM (SELECT {columns} FROM range(400000) r(i))"
+    with fsql.connect(config=settings) as con:
+        asked = (
+            f"SELECT feature, n FROM fs_select('{source}', 'y', method := 'tree', k := 2, max_rows := 50000)"
+        )
+        assert sorted(con.sql(f"{asked} WHERE selected").fetchall()) == [("x0", 50_000), ("x1", 50_000)]
+    assert sum(kept) < 200_000

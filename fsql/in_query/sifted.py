@@ -36,7 +36,7 @@ class Sifting:
         """Take what the sieve said of the next rows that it kept. `run` starts the method on a table."""
         if self._marks is None:
             return
-        self._marks.append(marks.to_numpy())
+        self._marks.append(np.abs(marks.to_numpy()))  # a view would keep the whole batch alive
         if self._size or sum(self.sieve.rows()) < self._next_look:
             return
         before, (_, self._counts) = self._counts, self.sieve.classes()
@@ -52,7 +52,7 @@ class Sifting:
         """What the method runs on, given the rows that were kept."""
         if not (self._marks and self._size):
             return ArrowTable(self._schema, read, self._name)
-        marks = np.abs(np.concatenate(self._marks))
+        marks = np.concatenate(self._marks)
         return _Sifted(self._schema, read, self._name, self.sieve, marks, self._size)
 
 

@@ -16,6 +16,7 @@ from fsql_udfs.summaries import values_of
 
 _HELD_BYTES = 256 << 20
 _BATCH_BYTES = 8 << 20
+_ROOM = 2048  # the rows that a batch from DuckDB takes memory for, however few it has
 
 
 class Spool:
@@ -37,7 +38,7 @@ class Spool:
     def add(self, rows: pa.StructArray) -> None:
         """Append rows."""
         self._waiting.append(rows)
-        self._waiting_bytes += rows.get_total_buffer_size()
+        self._waiting_bytes += rows.get_total_buffer_size() * max(1, _ROOM // max(len(rows), 1))
         if self._waiting_bytes > _BATCH_BYTES:
             if self._storing is not None:
                 self._storing.result()
@@ -64,7 +65,8 @@ class Spool:
                     self._file[0].close()
 
     def _store(self, pieces: list[pa.StructArray]) -> None:
-        batch = _usable(pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces))
+        full = len(pieces) == 1 and len(pieces[0]) > _ROOM // 2
+        batch = _usable(pieces[0] if full else pa.concat_arrays(pieces))
         self._held_bytes += batch.get_total_buffer_size()
         if self._held_bytes <= _HELD_BYTES:
             self._held.append(batch)

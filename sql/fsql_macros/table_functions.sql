@@ -21,6 +21,10 @@ CREATE OR REPLACE TEMP MACRO fs_quoted(names) AS list_transform(
     CASE WHEN typeof(names) LIKE '%]' THEN TRY_CAST(names AS VARCHAR[]) ELSE [names::VARCHAR] END,
     lambda name: '"' || replace(name, '"', '""') || '"');
 
+-- Whether DuckDB has room to sort a few samples' worth of rows, and somewhere to spill them.
+CREATE OR REPLACE TEMP MACRO fs_can_sort() AS
+    regexp_matches(current_setting('memory_limit'), '[GTP]iB') AND current_setting('temp_directory') <> '';
+
 -- The query that sends the rows to the run. The windows keep them in order. Each call of fs_feed has a price,
 -- so the few rows that pass a narrowed sieve are first gathered into full batches, by the sort.
 CREATE OR REPLACE TEMP MACRO fs_pump(route, segments) AS struct_extract({
@@ -36,7 +40,9 @@ CREATE OR REPLACE TEMP MACRO fs_pump(route, segments) AS struct_extract({
             SELECT fsql_row, mark FROM (
                 SELECT *, fs_sieve(token, fsql_row, place) AS mark FROM (
                     SELECT (FROM fsql_run) AS token, fsql_row, row_number() OVER () AS place FROM fsql_rows))
-            WHERE mark <> 0 AND CASE WHEN mark < 0 THEN fs_feed(token, fsql_row, mark) IS NOT NULL ELSE true END
+            WHERE mark <> 0 AND CASE
+                WHEN mark > 0 AND fs_can_sort() THEN true
+                WHEN mark <> 0 THEN fs_feed(token, fsql_row, mark) IS NOT NULL END
             ORDER BY mark))',
     file: 'SELECT count(*) FROM fsql_rows'
 }, route);
