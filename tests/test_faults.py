@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import duckdb
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import fsql
 import fsql_macros
@@ -256,11 +256,22 @@ def test_an_install_that_has_nowhere_to_write(tmp_path):
     assert set(tmp_path.rglob("*")) == before
 
 
-def test_runs_that_overlap_on_two_threads_limit_blas_and_then_restore_it():
+@pytest.fixture
+def two_blas_threads():
+    """Set outside any context, since threadpoolctl ignores other threads while one is inside."""
+    limit = threadpool_limits(2, "blas")
+    with threadpool_limits(None):
+        pass
+    yield
+    with limit:
+        pass
+
+
+def test_runs_that_overlap_on_two_threads_limit_blas_and_then_restore_it(two_blas_threads):
     def blas_threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
-    before, limit = blas_threads(), one_blas_thread()
+    limit = one_blas_thread()
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
         for first, second in ((one, other), (other, one), (one, other)):
             for thread, step in (
@@ -271,4 +282,4 @@ def test_runs_that_overlap_on_two_threads_limit_blas_and_then_restore_it():
                 thread.submit(step).result()
                 assert blas_threads() == {1}
             second.submit(limit.__exit__).result()
-            assert blas_threads() == before
+            assert blas_threads() == {2}

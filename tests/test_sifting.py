@@ -92,6 +92,11 @@ def test_a_method_that_reads_every_row_gets_them(con, kept, label, order, option
     assert sum(kept) == ROWS
 
 
+def test_a_search_that_fits_rows_samples_a_continuous_label(con, kept):
+    both(con, "SELECT a, b, a + b AS y FROM t", "sfs", target="y", estimator="tree", k=1, max_rows=300)
+    assert sum(kept) < ROWS / 4
+
+
 def test_classes_that_turn_into_a_regression_are_reported_as_a_sample(con):
     source = "SELECT a, b, if(i < 140000, y, y + b / 100) AS label FROM t"
     found = con.sql(

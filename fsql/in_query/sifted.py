@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 
-from fsql.engines.base import HEAD_ROWS, RowsGoneError, Summary, Table
+from fsql.engines.base import HEAD_ROWS, MOST_CLASSES, RowsGoneError, Summary, Table
 from fsql.engines.memory import ArrowTable, Read, as_classes
 from fsql.rows import RARE_CLASS_ROWS, rows_to_draw
 from fsql_udfs.arrays import Ints
@@ -57,8 +57,9 @@ class Sifting:
 
 
 def _settled(before: Ints, now: Ints) -> bool:
-    """Whether two or more classes have all come again, and no new one. Sorted labels never settle."""
-    return int(np.count_nonzero(now)) > 1 and np.array_equal(before > 0, now > before)
+    """Whether labels are too many for classes, or two or more have all come again and no new one has."""
+    classes = int(np.count_nonzero(now))
+    return classes > MOST_CLASSES or (classes > 1 and np.array_equal(before > 0, now > before))
 
 
 class _AskedError(Exception):
@@ -111,12 +112,11 @@ class _Sifted(ArrowTable):
     def sample_size(self, most: int) -> int:
         return min(most, self._size)
 
-    def need_every_row(self) -> None:
+    def need_every_row(self) -> NoReturn:
         raise RowsGoneError(f"Only a sample of {self.name} was kept. Use the client instead.")
 
     def reduce(self, accumulator: Summary) -> Summary:
         self.need_every_row()
-        return accumulator
 
     def _count(self, label: str | None) -> tuple[int, int]:
         return self._sieve.rows() if label else (sum(self._sieve.rows()), 0)

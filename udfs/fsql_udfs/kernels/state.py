@@ -26,9 +26,10 @@ from fsql_udfs.kernels.memory import (
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.layouts import WEIGHT, X, Y
 
+NEAR_WORDS = 10
+
 # All zero is an empty summary. A row is `width` words: feature key, label key, weight, and any moments.
 # With many groups, time goes on fetching memory. So what every row needs comes first, and is small.
-NEAR_WORDS = 10
 STATE, state_at = record(
     near=f"{NEAR_WORDS}i8",  # the first rows of moments, which spare most groups any other memory
     cells=np.int64,  # `capacity` rows, then twice as many slots
