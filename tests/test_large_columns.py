@@ -156,3 +156,17 @@ def test_a_summary_stays_small(data):
     for batch in pa.table(data[0] | data[1]).select(scan.columns).to_batches(50_000):
         scan.update(batch)
     assert max(len(snapshot.cells) for snapshot in scan.snapshots()) < ROWS / 4
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("values", [60_000, 100_000])
+def test_labels_that_repeat_only_after_many_rows_stay_exact(threads, values):
+    rng = np.random.default_rng(values)
+    y = np.tile(rng.normal(size=values), 4)
+    rows = pa.table({"x": y + rng.normal(size=len(y)), "y": y})
+    with fsql.connect(config={"threads": threads}) as con:
+        con.from_arrow(rows).create("t")
+        (found,) = con.sql("SELECT fs_anova(x, y), fs_mi(y, y) FROM t").fetchall()
+    tenths = np.argsort(np.argsort(y, kind="stable")) * 10 // len(y)
+    wanted = stats.f_oneway(*(rows["x"].to_numpy()[tenths == tenth] for tenth in range(10))).statistic
+    assert found == pytest.approx((wanted, np.log(10)), rel=1e-9)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fsql_udfs import layouts as lay
-from fsql_udfs.kernels.columns import block_at, column_at, key_at, key_for_each_row
+from fsql_udfs.kernels.columns import block_at, key_at, key_for_each_row
 from fsql_udfs.kernels.count_cells import WIDTH
-from fsql_udfs.kernels.count_table import SAMPLE, adapt, add, add_exactly
+from fsql_udfs.kernels.count_table import adapt, add, add_exactly
 from fsql_udfs.kernels.grid import grid_at, weights_of, x_index_of, y_index_of
 from fsql_udfs.kernels.index import find, index_at, locate, mass_of, parts_of
 from fsql_udfs.kernels.keys import MISSING
@@ -23,6 +23,7 @@ from fsql_udfs.kernels.memory import (
     uint8s,
     uint16s,
 )
+from fsql_udfs.kernels.repeats import SAMPLE, hardly_repeats
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import (
     expect_row,
@@ -39,7 +40,6 @@ from fsql_udfs.layouts import WEIGHT, X, Y
 
 _CACHED_CELLS = 8192  # a hash table with no more stays near the processor
 _STRIP = 128  # rows whose memory is fetched together
-_BITMAP = 1 << 16  # bits
 _TALLY = 512  # pairs of codes that a block counts by itself
 
 
@@ -146,21 +146,6 @@ def _tick(state: Record, x: Record, y: Record, weights: Pointer) -> None:
 
 
 @inner
-def _hardly_repeats(x: Record) -> bool:
-    """Whether all but about one in a hundred of a block's first numbers differ, judged by a bitmap."""
-    rows, seen, repeats = min(x.rows, SAMPLE), int64s(x.spare), 0
-    if x.levels or rows < SAMPLE // 4 or column_at(x.column).kind == lay.CATEGORY:
-        return False
-    for word in range(_BITMAP // 64):
-        seen[word] = 0
-    for i in range(rows):
-        bit = hash_of(int64s(x.keys)[i], 0) & (_BITMAP - 1)
-        repeats += (seen[bit >> 6] >> (bit & 63)) & 1
-        seen[bit >> 6] |= 1 << (bit & 63)
-    return bool(repeats <= rows / 100 + rows * rows / _BITMAP)
-
-
-@inner
 def _list(state: Record, x: Record, y: Record, weights: Pointer) -> None:
     if state.count + x.rows > state.capacity:
         reserve(state, max(state.count + x.rows, min(4 * state.count, lay.EXACT_CELLS)))
@@ -239,7 +224,7 @@ def update(work: Record) -> None:
         return
     state = state_at(work.state)
     if not state.capacity and not state.grid:
-        state.listed = _hardly_repeats(x)
+        state.listed = hardly_repeats(x)
     if 0 < x.levels * y.levels <= min(_TALLY, x.rows // 2):
         _tally(state, x, y, work)
     elif state.grid:

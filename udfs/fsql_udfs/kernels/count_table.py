@@ -6,33 +6,25 @@ from fsql_udfs.kernels.count_cells import WIDTH, Cells, collapse, few_labels, ga
 from fsql_udfs.kernels.grid import grid_at, new_grid, weights_of, x_index_of, y_index_of
 from fsql_udfs.kernels.index import MOST_CELLS, build_index, find, index_at, mass_of, parts_of
 from fsql_udfs.kernels.memory import (
-    WORD,
     Record,
     float64s,
     inlined,
     inner,
-    int64s,
 )
+from fsql_udfs.kernels.repeats import SAMPLE
 from fsql_udfs.kernels.rounding import totals
 from fsql_udfs.kernels.separate import separate
-from fsql_udfs.kernels.state import STATE, cell_of, empty, most_cells, reserve
+from fsql_udfs.kernels.state import STATE, cell_of, empty, most_cells, new_cell, reserve
 from fsql_udfs.kernels.ticks import open_ticks, ticks_size
-from fsql_udfs.layouts import WEIGHT, X, Y
+from fsql_udfs.layouts import WEIGHT
 
 _MOST_PAIRS = 3 << 19  # in a grid
-SAMPLE = 1024  # rows from which to judge how often they repeat
 
 
 @inlined
 def add_exactly(state: Record, x: int, y: int, weight: float) -> None:
-    if not state.listed:
-        float64s(cell_of(state, x, y, WIDTH))[WEIGHT] += weight
-        return
-    if state.count == state.capacity:
-        reserve(state, state.count + 1)
-    row = state.cells + state.count * WIDTH * WORD
-    int64s(row)[X], int64s(row)[Y], float64s(row)[WEIGHT] = x, y, weight
-    state.count += 1
+    cell = new_cell(state, x, y, WIDTH) if state.listed else cell_of(state, x, y, WIDTH)
+    float64s(cell)[WEIGHT] += weight
 
 
 @inlined

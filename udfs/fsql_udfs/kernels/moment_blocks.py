@@ -28,6 +28,7 @@ from fsql_udfs.kernels.moments import (
     round_labels,
     row_in_cell,
 )
+from fsql_udfs.kernels.repeats import hardly_repeats
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.state import AHEAD, expect_slot, hash_of, state_at
 from fsql_udfs.kernels.work import WORK, enter, state_of
@@ -194,7 +195,7 @@ def _update_many_labels(work: Record) -> None:
         ahead = min(i + AHEAD, block.rows - 1)
         if state.grid:
             prefetch(state.cells + cells[ahead] * CLASS_WIDTH * WORD + WORD * WEIGHT)
-        else:
+        elif not state.listed:
             expect_slot(state, hash_of(0, key_at(label, ahead)))
         if weights[i] > 0 and x[i] == x[i]:
             row = row_in_cell(state, key_at(label, i), weights[i], as_int(cells[i]))
@@ -226,6 +227,8 @@ def update_classes(work: Record) -> None:
     if label.levels and not block.wide:
         _update_coded(state, block, label, float64s(work.weights), work.plain != 0)
     else:
+        if not state.capacity and not state.grid and hardly_repeats(label):
+            state.listed = True
         _update_many_labels(work)
     if has_too_many(state):
         round_labels(state)

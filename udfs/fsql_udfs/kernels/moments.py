@@ -25,7 +25,7 @@ from fsql_udfs.kernels.memory import (
 from fsql_udfs.kernels.rounding import partition, totals
 from fsql_udfs.kernels.separate import separate
 from fsql_udfs.kernels.sorting import rank
-from fsql_udfs.kernels.state import NEAR_WORDS, STATE, cell_of, empty, most_cells
+from fsql_udfs.kernels.state import NEAR_WORDS, STATE, cell_of, empty, most_cells, new_cell
 from fsql_udfs.kernels.work import OUT, append
 from fsql_udfs.layouts import (
     CLASS_WIDTH,
@@ -138,19 +138,21 @@ def row_in_cell(state: Record, label: int, weight: float, cell: int) -> Pointer:
         if int64s(row)[Y] == label if float64s(row)[WEIGHT] != 0 else not state.count:
             int64s(row)[Y] = label
             return float64s(row)
+        if state.listed:
+            return float64s(new_cell(state, 0, label, CLASS_WIDTH))
     return float64s(cell_of(state, 0, label, CLASS_WIDTH))
 
 
 @inner
 def _by_label(state: Record, rounding: bool, final: bool) -> tuple[Ints, Ints, Ints, int]:
-    """The rows in the order of their labels, rounded or not; each one's key and level; the new shift."""
+    """The rows in the order of their labels; each one's key and level; the new shift, or -1 if unrounded."""
     count, width = rows_of(state), state.width
     labels, weights = np.empty(count, np.int64), np.empty(count)
     for i in range(count):
         labels[i], weights[i] = int64s(_row(state, i))[Y], float64s(_row(state, i))[WEIGHT]
     keys = rank(labels)
-    cells, levels, shift = np.arange(count), keys, 0
-    if rounding:
+    cells, levels, shift = np.arange(count), keys, -1
+    if rounding and (state.rounded or len(keys) > lay.EXACT_CELLS):
         mass = totals(labels, weights, count)
         cells, keys, levels, shift = partition(
             keys, mass, as_int(state.y_shift), _LABEL_CELLS, _LABEL_SHARE, final
@@ -158,7 +160,7 @@ def _by_label(state: Record, rounding: bool, final: bool) -> tuple[Ints, Ints, I
     rows = np.zeros(len(keys) * width, np.int64)
     for i in range(count):
         source, target = _row(state, i), as_int(rows.ctypes.data) + WORD * width * cells[labels[i]]
-        if rounding:
+        if width == CLASS_WIDTH:
             old = float64s(source)
             absorb_class(float64s(target), old[WEIGHT], old[ORIGIN], old[MEAN], old[SQUARES])
         else:
@@ -172,7 +174,7 @@ def round_labels(state: Record) -> None:
     if state.y_kind == lay.CATEGORY:
         state.limit = 1 << 62
         return
-    rows, firsts, levels, state.y_shift = _by_label(state, True, False)
+    rows, firsts, levels, shift = _by_label(state, True, False)
     empty(state)
     for word in range(NEAR_WORDS):
         state.near[word] = 0
@@ -182,14 +184,18 @@ def round_labels(state: Record) -> None:
         for word in range(WEIGHT, CLASS_WIDTH):
             int64s(address)[word] = rows[cell * CLASS_WIDTH + word]
         mass[cell] = float64s(address)[WEIGHT]
+    if shift < 0:  # a list whose labels did repeat
+        return
     index = build_index(firsts, levels, mass, _LABEL_SHARE) if len(firsts) <= MOST_CELLS else firsts[:0]
     state.grid = new_grid(firsts[:0], index, 0, 0, mass.sum()) if len(index) else 0
-    state.rounded, state.limit = 1, max(lay.EXACT_CELLS, 2 * state.count)
+    state.rounded, state.y_shift, state.limit = 1, shift, max(lay.EXACT_CELLS, 2 * state.count)
 
 
 @separate(STATE, STATE)
 def merge(target: Record, source: Record) -> None:
     """Add the rows of one summary to another."""
+    if not target.capacity and not target.grid:
+        target.listed = source.listed
     for i in range(rows_of(source)):
         address = _row(source, i)
         row = float64s(address)

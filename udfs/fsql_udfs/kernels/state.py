@@ -173,6 +173,19 @@ def hashed_cell(state: Record, hashed: int, x: int, y: int, width: int) -> int:
 
 
 @inlined
+def new_cell(state: Record, x: int, y: int, width: int) -> int:
+    """`cell_of` for a list: always a new row."""
+    if state.count == state.capacity:
+        reserve(state, state.count + 1)
+    address = as_int(state.cells + state.count * width * WORD)
+    int64s(address)[X], int64s(address)[Y] = x, y
+    for word in range(WEIGHT, width):
+        int64s(address)[word] = 0
+    state.count += 1
+    return address
+
+
+@inlined
 def most_cells(state: Record) -> int:
     """The rows past which it is time to round."""
     return as_int(state.limit if state.limit else lay.EXACT_CELLS)
