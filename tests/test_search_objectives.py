@@ -8,12 +8,13 @@ from sklearn import linear_model as lm
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.metrics import make_scorer, matthews_corrcoef
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedKFold
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from churn import churn
+from fsql import FsqlError
 from fsql.methods.search import from_rows
 from subsets import client, planted, positions, select, table
 
@@ -55,7 +56,13 @@ def assert_same_subsets(found, expected, tolerance):
         (CANCER, lm.LogisticRegression(), "roc_auc", THIRDS, "newton"),
         (WINE, make_pipeline(StandardScaler(), lm.LogisticRegression()), "accuracy", THIRDS, "newton"),
         (WINE, lm.RidgeClassifier(), "f1_macro", THIRDS, "least_squares"),
-        (WINE, KNeighborsClassifier(), "accuracy", THIRDS, "estimator"),
+        (WINE, KNeighborsClassifier(), "accuracy", THIRDS, "neighbours"),
+        (CANCER, make_pipeline(StandardScaler(), KNeighborsClassifier(4)), "roc_auc", THIRDS, "neighbours"),
+        (DIABETES, KNeighborsRegressor(3), "r2", KFold(3), "neighbours"),
+        (WINE, KNeighborsClassifier(weights="distance"), "accuracy", THIRDS, "estimator"),
+        (WINE, KNeighborsClassifier(p=1), "accuracy", THIRDS, "estimator"),
+        (CANCER, DecisionTreeClassifier(max_depth=3, random_state=0), "roc_auc", THIRDS, "estimator"),
+        (DIABETES, DecisionTreeRegressor(random_state=0), "r2", KFold(3), "estimator"),
         (CANCER, DecisionTreeClassifier(random_state=0), make_scorer(matthews_corrcoef), THIRDS, "estimator"),
     ],
 )
@@ -232,6 +239,47 @@ def test_text_with_many_levels_does_not_win_by_its_variances(name):
 def test_cfs_as_a_criterion_agrees_with_the_method():
     rows = table(*planted(rows=1000, classes=2))
     assert set(select(rows, "exhaustive", criterion="cfs").selected) == set(select(rows, "cfs").selected)
+
+
+def awkward_columns(rng, rows):
+    """Plain, tied, far apart in scale, far from zero, with NULLs, and text."""
+    x = rng.normal(size=(rows, 19))
+    x[:, 1], x[:, 2], x[:, 3], x[:, 4] = x[:, 1].round(1), 1e8 * x[:, 2], 1e9 + x[:, 3], x[:, 4] > 0
+    x[rng.random(rows) < 0.2, 5] = np.nan
+    return x, rng.choice(["a", "b", "c"], rows)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_neighbours_score_every_subset_as_the_estimator_does(seed):
+    rng = np.random.default_rng(seed)
+    x, words = awkward_columns(rng, 90)
+    y = x[:, 0] + x[:, 1] + rng.normal(size=90)
+    y, kind, scoring = [
+        (y > 0, KNeighborsClassifier, "roc_auc"),
+        (np.digitize(y, [-1, 0, 1]), KNeighborsClassifier, "f1_macro"),
+        (y, KNeighborsRegressor, "mae"),
+    ][seed % 3]
+    estimator = ["knn", kind(1 + seed // 2), make_pipeline(StandardScaler(), kind(4)), kind(2)][seed % 4]
+    method, k = ("sbs", 18) if seed % 2 else ("sfs", 2)
+    options = {"k": k, "estimator": estimator, "scoring": scoring, "cv": 2, "jobs": 1}
+    fast, general = (select(table(x, y, words=words), method, fast=on, **options) for on in (True, False))
+    assert (fast.details["path"], general.details["path"]) == ("neighbours", "estimator")
+    assert_same_subsets(fast, general, 1e-12)
+    assert fast.scores == pytest.approx(general.scores, rel=1e-12)
+
+
+def test_neighbours_need_no_estimator_without_ties(monkeypatch):
+    monkeypatch.delattr(KNeighborsClassifier, "predict")
+    x = np.random.default_rng(0).normal(size=(200, 5))
+    result = select(table(x, x[:, 1] * x[:, 3] > 0), "exhaustive", k=2, estimator="knn", scoring="accuracy")
+    assert sorted(positions(result.selected)) == [1, 3]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_tree_refuses_numbers_past_single_precision():
+    x = np.random.default_rng(0).normal(size=(60, 3)) * [1, 1, 1e300]
+    with pytest.raises(FsqlError, match="too large"):
+        select(table(x, x[:, 0] > 0), "sfs", k=1, estimator=DecisionTreeClassifier())
 
 
 def customers():

@@ -9,6 +9,7 @@ import numpy as np
 
 from fsql.learn.estimators import Model
 from fsql.learn.least_squares import solve_subsets
+from fsql.learn.recognise import after_scaling, class_name
 from fsql.learn.subset_lasso import solve_lassos
 from fsql_udfs.arrays import Bools, Floats
 
@@ -46,22 +47,13 @@ def linear_form(model: Model) -> LinearForm | None:
             return LinearForm(model.classification, float(model.classification), standardise=True)
         form = _recognise(model.build())
         return form and replace(form, standardise=True, iterative=False)
-    if _name(model.given) != "Pipeline":
-        return _recognise(model.given)
-    *scalers, last = (step for _, step in model.given.steps)
+    last, scaled = after_scaling(model.given)
     form = _recognise(last)
-    if form is None or not all(_name(step) == "StandardScaler" and step.with_std is True for step in scalers):
-        return None
-    return replace(form, standardise=bool(scalers))
-
-
-def _name(estimator: Any) -> str:
-    """The name of one of scikit-learn's own classes. A subclass may do anything, so it has none."""
-    return type(estimator).__name__ if type(estimator).__module__.startswith("sklearn.") else ""
+    return form and replace(form, standardise=scaled)
 
 
 def _recognise(estimator: Any) -> LinearForm | None:
-    name, given = _name(estimator), vars(estimator) if _name(estimator) else {}
+    name, given = class_name(estimator), vars(estimator) if class_name(estimator) else {}
     if given.get("fit_intercept") is not True or given.get("positive"):
         return None
     if given.get("class_weight") not in (None, "balanced"):

@@ -11,12 +11,15 @@ import numpy as np
 from fsql.learn import metrics
 from fsql.learn.estimators import Model, choose_scorer, labels, scoring_name
 from fsql.learn.folds import Fold, make_folds
+from fsql.learn.recognise import class_name
 from fsql.methods.base import Task
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.errors import FsqlError
 
 Side = tuple[Floats, Array, Floats | None]  # of a fold: its matrix, labels and weights
+_TREES = ("DecisionTreeClassifier", "DecisionTreeRegressor")
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,16 @@ class Trial:
             return lambda fitted, test: ranked(np.reshape(_leaning(fitted, test[0]), (1, 1, -1)), *test[1:])
         return None
 
+    @property
+    def suits_threads(self) -> bool:
+        """Whether a fit is known to let go of the GIL."""
+        return isinstance(self._prepared.given, _Tree)
+
     @cached_property
     def _prepared(self) -> Model:
-        return _Prepared(self.model.build(), self.model.classification)
+        built = self.model.build()
+        tree = class_name(built) in _TREES and built.criterion != "poisson"  # which has a check of the label
+        return _Prepared(_Tree(built) if tree and self._quick else built, self.model.classification)
 
 
 def _leaning(fitted: Any, x: Floats) -> Floats:
@@ -73,6 +83,27 @@ class _Prepared(Model):
 
     def build(self) -> Any:
         return deepcopy(self.given)
+
+
+class _Tree:
+    """One of scikit-learn's trees, which checks a matrix only if single precision cannot hold it."""
+
+    def __init__(self, tree: Any) -> None:
+        self._tree = tree
+
+    def fit(self, x: Floats, y: Array, sample_weight: Floats | None = None) -> Self:
+        self._call("fit", x, y, sample_weight)
+        return self
+
+    def predict(self, x: Floats) -> Any:
+        return self._call("predict", x)
+
+    def predict_proba(self, x: Floats) -> Any:
+        return self._call("predict_proba", x)
+
+    def _call(self, name: str, x: Floats, *more: Any) -> Any:
+        fits = np.abs(x).max() < _LARGEST_SINGLE
+        return getattr(self._tree, name)(x.astype(np.float32) if fits else x, *more, check_input=not fits)
 
 
 @dataclass(frozen=True)

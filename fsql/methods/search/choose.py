@@ -15,6 +15,7 @@ from fsql.learn.trials import on_training_rows
 from fsql.methods.base import Task
 from fsql.methods.search import criteria, from_grams
 from fsql.methods.search.from_margins import MarginObjective
+from fsql.methods.search.from_neighbours import NeighbourObjective
 from fsql.methods.search.from_rows import Confirmed, EstimatorObjective
 from fsql.methods.search.objective import NO_REPEATS, FunctionObjective, Objective, users_objective
 from fsql_udfs.errors import FsqlError, choose
@@ -82,6 +83,8 @@ class CrossValidation:
         if form and not quick and isinstance(data.trial.scoring, str):
             metric = metrics.of_margins(data.trial.scoring, data.trial.classes, form.logistic)
             quick = metric and MarginObjective(data, sample.usage, form, metric)
+        if self.fast and not form:
+            quick = NeighbourObjective.of(data, sample.usage, own)
         if quick is None:
             return own()
         if self.timed and quick.usage.rows > _CONFIRMED_ROWS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from math import ceil
 from pickle import PicklingError
@@ -29,6 +30,7 @@ Form = TypeVar("Form")
 _CELLS_KEPT = 60_000_000  # past this, folds are encoded anew for each batch
 _SECONDS_ALONE = 1.5  # worker processes take a while to start, so a short search does without
 _SECONDS_A_TASK = 0.02  # long enough to pay for sending it
+_THREAD_ROWS = 10_000  # Ctrl-C waits for a thread's share of a batch
 _WORKERS_IDLE_SECONDS = 300  # how long joblib keeps them
 
 
@@ -94,13 +96,16 @@ class EstimatorObjective(RowsObjective):
         columns, masks = column_masks(subsets, self.source)
         trial, folds = self.data.trial, len(self.data.folds)
         scores: list[float] = []
-        for fit in self._work(columns, masks, 0, 1):
+        threads = (
+            min(self._jobs, len(masks)) if trial.suits_threads and len(self.data.y) <= _THREAD_ROWS else 1
+        )
+        for train, test, some in self._work(columns, masks, 0, 1 if threads == 1 else len(masks)):
             if self._worth_sharing(len(masks) * folds - len(scores)):
                 break
-            started = monotonic()
-            scores += _run(trial, *fit, self._done > 0)
+            started, run = monotonic(), partial(_run, trial, train, test, checked=self._done > 0)
+            scores += chain.from_iterable(parallel_map(run, np.array_split(some, threads)))
             self._spent += (monotonic() - started) * (self._done > 0)  # the first fit also pays for imports
-            self._done += 1
+            self._done += len(some)
         if left := len(masks) * folds - len(scores):
             from joblib import Parallel, delayed
 
