@@ -58,7 +58,7 @@ STATE_BYTES = STATE.itemsize
 _NEAR_BYTES, _BUSY_BYTES = NEAR_WORDS * WORD, 48  # the second from `cells` to `bins`
 _LINE = 64  # bytes that are fetched together
 _MOST_CELLS = 1 << 30
-AHEAD = 16  # rows between asking for memory and using it
+AHEAD = 40  # rows between asking for memory and using it
 
 
 @inlined
