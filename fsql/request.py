@@ -9,6 +9,7 @@ import numpy as np
 
 from fsql import ranking
 from fsql.engines.base import Table
+from fsql.engines.segmented import segments
 from fsql.keep import RULES, Keep
 from fsql.methods.base import FeatureScore, Method, Outcome, Task
 from fsql.progress import Progress
@@ -174,10 +175,12 @@ class Request:
         return replace(sheet, cells=cells, outcomes=outcomes)
 
     def _segment_outcomes(self) -> dict[Key, Outcome]:
-        outcomes = {}
-        for key, table in self.task.table.segments(self.by):
+        task, outcomes = self.task, {}
+        named = _named_columns(task.table, self.options).values()
+        columns = [*task.features, *filter(None, [task.target, task.weight]), *named]
+        for key, table in segments(task.table, self.by, columns):
             try:
-                outcomes[key] = self.outcome(replace(self.task, table=table))
+                outcomes[key] = self.outcome(replace(task, table=table))
             except FsqlError as error:
                 raise FsqlError(f"In segment {dict(zip(self.by, key, strict=True))}: {error}") from error
         return outcomes

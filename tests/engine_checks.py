@@ -62,6 +62,20 @@ def check_segments(client, source, by, method, **options):
         same(found[key], wanted[key], 1e-7)
 
 
+def check_small_segments(client, source, rows, monkeypatch):
+    """The large segment stays in the database, and the 20 others are fetched in a few loads."""
+    monkeypatch.setattr("fsql.engines.segmented._BYTES_AT_ONCE", 20_000)
+    part = "CASE WHEN region <> 'north' THEN tenure % 20 END AS part"
+    query = f"SELECT plan, usage_gb, label, {part} FROM "
+    with fsql.connect() as con:
+        con.from_arrow(rows).create("churn")
+        wanted = fsql.Client(con).rank(query + "churn", "label", "tree", by="part")
+    found = client.rank(query + source, "label", "tree", by="part")
+    assert list(found) == [*range(20), None]
+    for key in wanted:
+        same(found[key], wanted[key])
+
+
 def check_store(client, source, table, view):
     """Two runs come back as they were written, and a view holds the chosen columns."""
     results = [client.select(source, "label", "chi2", k=2), client.audit(source, "label")]

@@ -120,6 +120,10 @@ def test_segments(client, typed, by, method):
     engine_checks.check_segments(client, typed, by, method, features=["Price", "local", "price 2"])
 
 
+def test_many_small_segments_are_fetched_in_shares(client, admin, monkeypatch):
+    engine_checks.check_small_segments(client, "churn", churn(), monkeypatch)
+
+
 def test_types_that_only_sql_can_make(client, admin):
     script = """
         CREATE TYPE outcome AS ENUM ('stays', 'leaves');

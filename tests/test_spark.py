@@ -9,6 +9,7 @@ import fsql
 import servers
 from churn import churn
 from engine_checks import same
+from fsql.engines.segmented import segments
 from fsql.progress import Progress
 
 DUCK = fsql.Client()
@@ -71,8 +72,8 @@ def test_types_names_and_segments(spark, client):
         assert len(table.class_counts("a.b`c%s", 10)) == 5 and table.class_counts("Price", 10) is None
     few = frame.orderBy("local").limit(2)
     with client.engine.open(few, Progress()) as table:
-        sizes = [(key, part.count()[0]) for key, part in table.segments(["local", "момент", "wait"])]
-    assert [size for _, size in sizes] == [1, 1] and sizes[0][0][0].date() == dt.date(2026, 3, 29)
+        sizes = [(key, part.count()[0]) for key, part in segments(table, ["local", "момент", "wait"], [])]
+    assert [(key[0].date(), size) for key, size in sizes] == [(dt.date(2026, 3, 29), 1)] * 2
 
 
 def test_many_partitions_merge_in_a_tree(spark, client):
@@ -105,6 +106,10 @@ def test_samples_repeat_and_keep_rare_classes(client):
         )
     assert first == again != other
     assert sum(first["y"].to_pylist()) == 10 and 900 < first.num_rows < 1120
+
+
+def test_many_small_segments_are_fetched_in_shares(client, monkeypatch):
+    engine_checks.check_small_segments(client, "churn", churn(), monkeypatch)
 
 
 def test_store_and_partitions(spark, client):

@@ -1,7 +1,7 @@
 """What the methods ask of a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from functools import cached_property
@@ -13,6 +13,7 @@ from fsql.progress import Progress
 from fsql_udfs.accumulator import Accumulator
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import Kind
+from fsql_udfs.segments import Key
 
 Summary = TypeVar("Summary", bound=Accumulator)
 HEAD_ROWS = 16_384  # enough to show that a label is continuous
@@ -71,8 +72,16 @@ class Table(ABC):
         """Announce a `reduce` before drawing a sample for it. It may raise `RowsGoneError`."""
 
     @abstractmethod
-    def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], "Table"]]:
-        """Each combination of values in `by`, ascending with NULL last, and its rows."""
+    def segment_sizes(self, by: Sequence[str]) -> dict[Key, int]:
+        """The rows for each combination of values in `by`, with None for NULL and NaN."""
+
+    @abstractmethod
+    def segment(self, by: Sequence[str], key: Key) -> "Table":
+        """The rows of one segment."""
+
+    @abstractmethod
+    def share(self, by: Sequence[str], number: int, count: int, without: Sequence[Key]) -> "Table":
+        """One of `count` shares into which all but some segments are dealt, whole and about evenly."""
 
     def _twin(self) -> Self:
         """A copy that has counted nothing, to be narrowed to some of the rows."""

@@ -1,6 +1,6 @@
 """Rows inside DuckDB."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from fsql.progress import Progress
 from fsql_udfs.layouts import Family
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
-from fsql_udfs.segments import segment_keys
+from fsql_udfs.segments import Key, sizes_of
 
 if TYPE_CHECKING:
     from fsql_udfs.scan import Scan
@@ -86,18 +86,27 @@ class DuckTable(Table):
             rates = f"CASE {self._class(label)} {cases} ELSE {rates} END"
         return self._fetch(f"{sql} QUALIFY {chance('row_number() OVER ()', seed)} < {rates}")
 
-    def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
+    def segment_sizes(self, by: Sequence[str]) -> dict[Key, int]:
         listed = ", ".join(map(self._class, by))
-        for key in segment_keys(
-            self._fetch(f"SELECT DISTINCT {listed} FROM {self._from} ORDER BY ALL NULLS LAST")
-        ):
-            tests = [
-                f"{self._class(name)} IS NOT DISTINCT FROM {self._literal(name, value)}"
-                for name, value in zip(by, key, strict=True)
-            ]
-            part = self._twin()
-            part._from = f"(SELECT * FROM {self._from} WHERE {' AND '.join(tests)}) AS fsql_rows"
-            yield key, part
+        return sizes_of(self._fetch(f"SELECT count(*), {listed} FROM {self._from} GROUP BY ALL").columns)
+
+    def segment(self, by: Sequence[str], key: Key) -> Table:
+        return self._only(self._in_segment(by, key))
+
+    def share(self, by: Sequence[str], number: int, count: int, without: Sequence[Key]) -> Table:
+        dealt = f"hash({', '.join(map(self._class, by))}) % {count} = {number}"
+        return self._only(dealt, *(f"NOT ({self._in_segment(by, key)})" for key in without))
+
+    def _in_segment(self, by: Sequence[str], key: Key) -> str:
+        return " AND ".join(
+            f"{self._class(name)} IS NOT DISTINCT FROM {self._literal(name, value)}"
+            for name, value in zip(by, key, strict=True)
+        )
+
+    def _only(self, *tests: str) -> Table:
+        part = self._twin()
+        part._from = f"(SELECT * FROM {self._from} WHERE {' AND '.join(tests)}) AS fsql_rows"
+        return part
 
     def _scan(self, scan: "Scan", found: hook.Hook) -> "Scan":
         """Fill a scan on DuckDB's own threads."""

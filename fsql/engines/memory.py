@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from fsql.engines.base import HEAD_ROWS, Summary, Table
 from fsql.engines.stream import evened, reduce_batches
 from fsql.progress import Progress
-from fsql_udfs.arrays import Ints
+from fsql_udfs.arrays import Bools, Ints
 from fsql_udfs.kinds import kind_of
 from fsql_udfs.parts import plain
-from fsql_udfs.segments import Key, Numbering, ascending
+from fsql_udfs.segments import Key, Numbering
 
 Read = Callable[[list[str]], Iterable[pa.RecordBatch]]  # all rows of some columns, in that order
 
@@ -31,6 +31,7 @@ class ArrowTable(Table):
     def __init__(self, schema: pa.Schema, read: Read, name: str, progress: Progress | None = None) -> None:
         self.name, self._schema, self._read, self._progress = name, schema, read, progress or Progress()
         self.columns = {field.name: kind_of(field.type) for field in schema}
+        self._numberings: dict[tuple[str, ...], tuple[dict[Key, int], Ints]] = {}
 
     def reduce(self, accumulator: Summary) -> Summary:
         return reduce_batches(accumulator, self._read(list(accumulator.columns)), self._progress)
@@ -61,12 +62,26 @@ class ArrowTable(Table):
             batches = self._sampled(batches, label, rate, rare, seed)
         return pa.Table.from_batches(batches, pa.schema(map(self._schema.field, names))).select(list(columns))
 
-    def segments(self, by: Sequence[str]) -> Iterator[tuple[Key, Table]]:
-        numbering = Numbering()
-        numbers = np.concatenate([np.empty(0, np.int64), *map(numbering.number, self._read(list(by)))])
-        members = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))
-        for number in ascending(numbering.keys):
-            yield numbering.keys[number], self._only(members[number])
+    def segment_sizes(self, by: Sequence[str]) -> dict[Key, int]:
+        numbers, of_rows = self._numbered(by)
+        return dict(zip(numbers, np.bincount(of_rows).tolist(), strict=True))
+
+    def segment(self, by: Sequence[str], key: Key) -> Table:
+        numbers, of_rows = self._numbered(by)
+        return self._only(of_rows == numbers[key])
+
+    def share(self, by: Sequence[str], number: int, count: int, without: Sequence[Key]) -> Table:
+        numbers, of_rows = self._numbered(by)
+        dealt = np.arange(len(numbers)) % count == number
+        dealt[[numbers[key] for key in without]] = False
+        return self._only(dealt[of_rows])
+
+    def _numbered(self, by: Sequence[str]) -> tuple[dict[Key, int], Ints]:
+        """A number for each segment, and that of each row."""
+        if (names := tuple(by)) not in self._numberings:
+            of_rows = (numbering := Numbering()).number_all(self._read(list(by)))
+            self._numberings[names] = {key: number for number, key in enumerate(numbering.keys)}, of_rows
+        return self._numberings[names]
 
     def _sampled(
         self,
@@ -92,8 +107,8 @@ class ArrowTable(Table):
         """The numbers that some of the labelled rows draw their chances by."""
         return np.arange(start + 1, start + count + 1)
 
-    def _only(self, rows: Ints) -> Table:
-        return ArrowTable(self._schema, partial(_taken, self._read, rows), self.name)
+    def _only(self, kept: Bools) -> Table:
+        return ArrowTable(self._schema, partial(_taken, self._read, np.flatnonzero(kept)), self.name)
 
 
 class MemoryTable(ArrowTable):

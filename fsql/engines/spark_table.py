@@ -3,7 +3,7 @@
 import math
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from operator import and_
 from typing import Any, cast
@@ -17,6 +17,7 @@ from fsql.engines.base import Summary, Table
 from fsql.engines.sql import sources
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import Kind
+from fsql_udfs.segments import Key, sizes_of
 
 _FAN_IN = 8  # summaries that meet at one node of the tree
 _BUNDLE = 64  # columns; the JVM does not compile a much longer method
@@ -76,15 +77,25 @@ class SparkTable(Table):
             rows = rows.where(F.rand(seed << 24) < F.coalesce(*cases, F.lit(rate)))
         return self._listed(rows, columns).toArrow().rename_columns(list(columns))
 
-    def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
-        keys = self._rows.select(
-            *(self._class(name).alias(f"k{at}") for at, name in enumerate(by))
-        ).distinct()
-        found = keys.toArrow().sort_by([(name, "ascending") for name in keys.columns])
-        for key in zip(*(column.to_pylist() for column in found.columns), strict=True):
-            part = self._twin()
-            part._rows = self._rows.where(reduce(and_, map(self._holds, by, key)))
-            yield key, part
+    def segment_sizes(self, by: Sequence[str]) -> dict[Key, int]:
+        keys = (self._class(name).alias(f"k{at}") for at, name in enumerate(by))
+        *values, counts = self._rows.groupBy(*keys).count().toArrow().columns
+        return sizes_of([counts, *values])
+
+    def segment(self, by: Sequence[str], key: Key) -> Table:
+        return self._only(self._in_segment(by, key))
+
+    def share(self, by: Sequence[str], number: int, count: int, without: Sequence[Key]) -> Table:
+        dealt = F.pmod(F.hash(*map(self._class, by)), count) == number
+        return self._only(reduce(and_, (~self._in_segment(by, key) for key in without), dealt))
+
+    def _in_segment(self, by: Sequence[str], key: Key) -> Column:
+        return reduce(and_, map(self._holds, by, key))
+
+    def _only(self, test: Column) -> Table:
+        part = self._twin()
+        part._rows = self._rows.where(test)
+        return part
 
     def _bundles(self, columns: Sequence[str]) -> list[list[str]]:
         """Numbers of one type travel as an array, which Spark turns into Arrow much faster than columns."""

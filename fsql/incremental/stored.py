@@ -1,7 +1,7 @@
 """Some stored partitions, in the guise of a table that can answer a `Scan`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from fsql_udfs import layouts as lay
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import Kind
 from fsql_udfs.scan import Scan, Snapshot
+from fsql_udfs.segments import Key
 from fsql_udfs.states import keys_of
 from fsql_udfs.threads import parallel_map
 
@@ -71,7 +72,13 @@ class StoredTable(Table):
     ) -> pa.Table:
         raise _no_rows()
 
-    def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
+    def segment_sizes(self, by: Sequence[str]) -> dict[Key, int]:
+        raise _no_rows()
+
+    def segment(self, by: Sequence[str], key: Key) -> Table:
+        raise _no_rows()
+
+    def share(self, by: Sequence[str], number: int, count: int, without: Sequence[Key]) -> Table:
         raise _no_rows()
 
     def _fill(self, scan: Scan) -> None:

@@ -1,7 +1,7 @@
 """The values of `by` that name a segment."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -24,6 +24,12 @@ def segment_keys(values: pa.Table | pa.RecordBatch) -> list[Key]:
             column = pc.if_else(pc.is_nan(column), None, column)
         columns.append(column.to_pylist())
     return list(zip(*columns, strict=True))
+
+
+def sizes_of(columns: Sequence[pa.Array | pa.ChunkedArray]) -> dict[Key, int]:
+    """The result of a query that lists a count of rows, and then the columns of `by`."""
+    counts, *values = columns
+    return dict(zip(segment_keys(pa.table(values, [""] * len(values))), counts.to_pylist(), strict=True))
 
 
 def key_columns(keys: Sequence[Key]) -> list[list[Any]]:
@@ -59,6 +65,10 @@ class Numbering:
         if len(new := np.flatnonzero(numbers >= len(self.keys))):
             self.keys += segment_keys(values.take(new[np.unique(numbers[new], return_index=True)[1]]))
         return numbers
+
+    def number_all(self, batches: Iterable[pa.RecordBatch]) -> Ints:
+        """`number` for the rows of some batches."""
+        return np.concatenate([np.empty(0, np.int64), *map(self.number, batches)])
 
 
 class _Numbers:

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from fsql.engines.sql import words
 from fsql.engines.sql.columns import Column
-from fsql.engines.sql.table import SqlTable, places, restored
+from fsql.engines.sql.table import SqlTable, restored
 from fsql.engines.sql.words import DOUBLE, Node, sql
 from fsql_udfs.arrays import Floats
 from fsql_udfs.errors import FsqlError
@@ -79,4 +79,5 @@ def _statement(table: SqlTable, groups: Sequence[Column], measures: Sequence[Mea
     ]
     query = exp.Select(expressions=[*map(exp.column, keys), *aggregates])
     query.from_(words.once(table.select(*inner or [exp.convert(1).as_("one")])), copy=False)
-    return query.group_by(*keys, copy=False).order_by(*places(len(keys)), copy=False) if keys else query
+    order = [exp.Ordered(this=exp.convert(place + 1), nulls_first=False) for place in range(len(keys))]
+    return query.group_by(*keys, copy=False).order_by(*order, copy=False) if keys else query

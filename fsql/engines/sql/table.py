@@ -1,7 +1,7 @@
 """A table that is reached only through SQL."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -15,6 +15,7 @@ from fsql.engines.sql.columns import Column
 from fsql.engines.sql.words import Node, sql
 from fsql.engines.stream import reduce_batches
 from fsql.progress import Progress
+from fsql_udfs.segments import Key, sizes_of
 
 # For each accumulator that SQL can fill, `f(table, empty accumulator)`, imported on first use.
 _FILLERS = {
@@ -123,12 +124,27 @@ class SqlTable(Table):
             restored(chosen, self.fetch(purpose, query, [c.storage for c in chosen])), list(columns)
         )
 
-    def segments(self, by: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], Table]]:
+    def segment_sizes(self, by: Sequence[str]) -> dict[Key, int]:
         columns = [self.stored[name] for name in by]
-        query = self.select(*(column.value for column in columns)).distinct().order_by(*places(len(by)))
-        found = restored(columns, self.fetch("List the segments", query, [c.storage for c in columns]))
-        for key in zip(*(values.to_pylist() for values in found), strict=True):
-            yield key, self.only(*map(Column.holds, columns, key))
+        query = self.select(sql("COUNT(*)"), *(column.value for column in columns))
+        query = query.group_by(*map(str, range(2, len(by) + 2)), copy=False)
+        counts, *values = self.fetch(
+            "Count each segment", query, [words.INTEGER, *(c.storage for c in columns)]
+        )
+        return sizes_of([counts, *restored(columns, values)])
+
+    def segment(self, by: Sequence[str], key: Key) -> Self:
+        return self.only(self._in_segment(by, key))
+
+    def share(self, by: Sequence[str], number: int, count: int, without: Sequence[Key]) -> Self:
+        draw = words.chance([self.stored[name].value for name in by], 0)
+        dealt = [sql("FLOOR(:draw * :count) = :number", draw=draw, count=count, number=number)] * (count > 1)
+        return self.only(
+            *dealt, *(sql("NOT COALESCE(:x, FALSE)", x=self._in_segment(by, key)) for key in without)
+        )
+
+    def _in_segment(self, by: Sequence[str], key: Key) -> Node:
+        return words.all_of([self.stored[name].holds(value) for name, value in zip(by, key, strict=True)])
 
     def pilot(self, columns: Sequence[Column], weight: Node, rate: float) -> list[pa.Array]:
         """A share of the distinct rows of some columns, whatever their order; then their weights."""
@@ -147,8 +163,3 @@ def restored(columns: Sequence[Column], stored: Sequence[pa.Array]) -> list[pa.A
 def row_number() -> Node:
     """A row's place in the table."""
     return sql("ROW_NUMBER() OVER ()")
-
-
-def places(count: int) -> list[Node]:
-    """ORDER BY for the first columns of a query."""
-    return [exp.Ordered(this=exp.convert(place + 1), nulls_first=False) for place in range(count)]
