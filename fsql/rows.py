@@ -17,6 +17,7 @@ from fsql_udfs.threads import cores, parallel_map
 
 RARE_CLASS_ROWS = 100
 _WORTH_THREADS = 10_000  # rows
+_WORTH_FITTING_ON_THREADS = 250_000  # cells
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Rows:
     arrow: pa.Table  # the same rows as stored: features, label, weight and the columns asked for
     skipped: int
     sampled_from: int | None
+
+    def worth_threads(self, outputs: int = 1) -> bool:
+        """Whether linear models of these rows are fitted sooner side by side."""
+        return self.x.size * outputs > _WORTH_FITTING_ON_THREADS
 
     def outcome(self, scores: list[FeatureScore], **findings: Any) -> Outcome:
         """An outcome that reports how many rows were used."""

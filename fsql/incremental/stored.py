@@ -115,8 +115,7 @@ class StoredTable(Table):
             scan.absorb(position, joined)
 
         def flush(cells: int) -> None:
-            positions = range(len(scan.features) if waiting else 0)
-            parallel_map(merge, positions) if cells > _WORTH_THREADS else list(map(merge, positions))
+            parallel_map(merge, range(len(scan.features) if waiting else 0), cells > _WORTH_THREADS)
             waiting.clear()
 
         cells = 0

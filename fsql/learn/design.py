@@ -99,7 +99,8 @@ class Design:
         table = self._table(coefficients)
         plain, sums = table[:, self.places], np.zeros(table.shape)
         products = np.zeros(plain.shape)
-        step = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // (len(table) + min(len(self.places), 32)))
+        cells = _CELLS_AT_ONCE * (4 if len(table) == 1 else 1)  # short steps would keep threads waiting
+        step = max(_FEWEST_ROWS_AT_ONCE, cells // (len(table) + min(len(self.places), 32)))
         for start in range(0, self.rows, step):
             rows = slice(start, min(start + step, self.rows))
             residuals = self._margins(plain, table, rows)

@@ -106,7 +106,7 @@ def row_grams(rows: Rows, targets: Floats, folds: Sequence[Fold]) -> FoldGrams:
     if plain and _leaves_one_part_out(folds, len(targets)):
         source = np.arange(len(rows.features))
         with one_blas_thread():
-            tests = parallel_map(partial(moments, None), [test for _, test in folds])
+            tests = parallel_map(partial(moments, None), [test for _, test in folds], rows.worth_threads())
         before, after = list(accumulate(tests[:-1])), list(accumulate(tests[:0:-1]))[::-1]
         trains = [after[0], *map(add, before, after[1:]), before[-1]]
         splits = [Split(train, test, source) for train, test in zip(trains, tests, strict=True)]

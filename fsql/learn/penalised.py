@@ -101,6 +101,7 @@ class RowFit:
         self.source, self.weight = encoder.source, float(weights[train].sum())
         self._x, self._shares = Design.of(encoder, rows.x, train), weights[train] / self.weight
         self._y, self._logistic = y[train], logistic
+        self.worth_threads = rows.worth_threads(len(targets))
         self._targets, self._train, self._test = targets, train, test
         means = [self._shares @ label[train] for label in targets]
         deviations = [

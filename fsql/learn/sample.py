@@ -76,6 +76,11 @@ class Sample:
         """The number of classes, or 0 for regression."""
         return int(self.y.max()) + 1 if self.classification else 0
 
+    @property
+    def worth_threads(self) -> bool:
+        """Whether linear models of this label are fitted sooner side by side."""
+        return self.rows.worth_threads(max(1, self.classes - 1))
+
     def weights(self, at: Ints | None = None) -> Floats | None:
         """The weights of the rows at `at`, or of all."""
         return self.rows.weights if self.rows.weights is None or at is None else self.rows.weights[at]

@@ -19,10 +19,15 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def parallel_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-    """`map` on one thread for each core. Unlike Numba's own pools, it is safe to nest and to fork after."""
+def parallel_map(
+    function: Callable[[Item], Answer], items: Iterable[Item], when: bool = True
+) -> list[Answer]:
+    """`map` on one thread for each core. Unlike Numba's own pools, it is safe to nest and to fork after.
+
+    Threads slow down work on short arrays, since they keep handing over the GIL: `when` says if they pay.
+    """
     work = list(items)
-    if len(work) < 2 or cores() < 2:
+    if not when or len(work) < 2 or cores() < 2:
         return [function(item) for item in work]
     with ThreadPoolExecutor(min(cores(), len(work))) as pool:
         return list(pool.map(function, work))

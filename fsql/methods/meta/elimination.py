@@ -11,7 +11,7 @@ from fsql.learn.estimators import choose_model
 from fsql.learn.sample import Holdout, as_scores
 from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.methods.meta.counts import count_of
-from fsql.methods.meta.refits import Refit, refits
+from fsql.methods.meta.refits import Refits, refits
 from fsql.methods.models.estimator import defined
 from fsql.options import positive, whole
 from fsql_udfs.arrays import Bools, Floats, Ints
@@ -42,7 +42,7 @@ def rfe(
     sizes = _sizes(len(pinned), count, step)
     sizes += _sizes(count, 1, step)[1:]
     fits = refits(task, choose_model(task, estimator, problem), None, None, max_rows)
-    order = _eliminate(task, fits.each, sizes, pinned)[0]
+    order = _eliminate(task, fits, sizes, pinned)[0]
     scores = _scores(task, order, fits.idle)
     return fits.usage.outcome(scores, selected=_survivors(scores, order[:count], pinned))
 
@@ -69,7 +69,7 @@ def rfecv(
     fewest = min(len(pinned), max(whole("min_features", min_features), int(pinned.sum())))
     sizes = _sizes(len(pinned), fewest, step)
     fits = refits(task, choose_model(task, estimator, problem), Holdout(cv, groups, time), scoring, max_rows)
-    order, by_fold = _eliminate(task, fits.each, sizes, pinned)
+    order, by_fold = _eliminate(task, fits, sizes, pinned)
     by_fold = defined(by_fold)
     subsets = {
         size: {
@@ -101,11 +101,12 @@ def _sizes(first: int, last: int, step: Any) -> list[int]:
     return sizes
 
 
-def _eliminate(task: Task, each: Sequence[Refit], sizes: Sequence[int], pinned: Bools) -> tuple[Ints, Floats]:
+def _eliminate(task: Task, fits: Refits, sizes: Sequence[int], pinned: Bools) -> tuple[Ints, Floats]:
     """The first refit's features from last dropped to first, and the others' test scores at each size.
 
     Of two equally important features the earlier is dropped first, as scikit-learn does.
     """
+    each = fits.each
     orders = np.tile(np.arange(len(pinned)), (len(each), 1))
 
     def drop(size: int, which: int) -> float:
@@ -117,7 +118,7 @@ def _eliminate(task: Task, each: Sequence[Refit], sizes: Sequence[int], pinned: 
     tests = []
     with task.progress.bar("sizes", len(sizes)) as advance, one_blas_thread(len(each) > 1):
         for size in sizes:
-            tests.append(parallel_map(partial(drop, size), range(len(each))))
+            tests.append(parallel_map(partial(drop, size), range(len(each)), fits.worth_threads))
             advance(1)
     return orders[0], np.array(tests).T[1:]
 

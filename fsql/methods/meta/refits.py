@@ -21,6 +21,7 @@ from fsql.methods.models.estimator import own_importances
 from fsql_udfs.arrays import Array, Ints
 
 Refit = Callable[[Ints], tuple[Array, float]]  # features, ascending -> their importances, and a test score
+_WORTH_THREADS = 150  # columns of a Gram matrix
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Refits:
     each: list[Refit]
     idle: list[str | None]
     usage: Usage
+    worth_threads: bool
 
 
 def refits(task: Task, model: Model, holdout: Holdout | None, scoring: Any, max_rows: int | None) -> Refits:
@@ -54,13 +56,14 @@ def refits(task: Task, model: Model, holdout: Holdout | None, scoring: Any, max_
     if holdout is not None:
         folded = data.folded(task, model, scoring)
         each += [_from_rows(folded.trial, logistic, data, fold) for fold in folded.folds]
-    return Refits(each, data.idle(), data.usage)
+    return Refits(each, data.idle(), data.usage, not logistic or data.worth_threads)
 
 
 def _all_from_moments(task: Task, form: LinearForm, grams: FoldGrams, scoring: str) -> Refits:
     splits = [Split(grams.whole, grams.whole, grams.source), *grams.splits]
     idle = idle_notes(task, np.bincount(grams.source, np.diag(grams.whole.scatter)[:-1]) != 0)
-    return Refits([_from_moments(form, split, scoring) for split in splits], idle, grams.usage)
+    each = [_from_moments(form, split, scoring) for split in splits]
+    return Refits(each, idle, grams.usage, len(grams.source) > _WORTH_THREADS)
 
 
 def _from_moments(form: LinearForm, split: Split, scoring: str) -> Refit:

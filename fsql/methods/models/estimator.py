@@ -67,6 +67,8 @@ def permutation(
         else None
     )
 
+    threads = not metric or sample.worth_threads
+
     def fit(train: Ints) -> tuple[Encoder, Floats | None, Any]:
         encoder = Encoder.fit(sample.rows, train, chosen.standardise)
         if metric and (coefficients := _coefficients(chosen, encoder, sample, train)) is not None:
@@ -89,10 +91,12 @@ def permutation(
                 return _linear_falls(metric, coefficients, rows, orders, own)
             return _falls(partial(trial.score, fitted), rows, orders, own)
 
-        return np.concatenate(parallel_map(some, range(0, len(spans), step)))
+        return np.concatenate(parallel_map(some, range(0, len(spans), step), threads))
 
     with task.progress.bar("columns", len(folded.folds) * len(task.features)) as advance, one_blas_thread():
-        fits = zip(parallel_map(fit, [train for train, _ in folded.folds]), folded.folds, strict=True)
+        fits = zip(
+            parallel_map(fit, [train for train, _ in folded.folds], threads), folded.folds, strict=True
+        )
         by_fold = defined(np.array([falls(*fitted, test) for fitted, (_, test) in fits]))
     return sample.usage.outcome(sample.scores(by_fold.mean(axis=0), std_error=standard_error(by_fold)))
 

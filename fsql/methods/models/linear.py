@@ -127,7 +127,9 @@ def _fits(
     if isinstance(data, Sample):
         every, targets = np.arange(len(data.y)), data.targets()
         sides = [(every, every[:1]), *(data.folds() if holdout else ())]
-        fits = parallel_map(lambda fold: RowFit(data.rows, data.y, targets, classification, *fold), sides)
+        fits = parallel_map(
+            lambda fold: RowFit(data.rows, data.y, targets, classification, *fold), sides, data.worth_threads
+        )
     else:
         fits = [GramFit(split) for split in (Split(data.whole, data.whole, data.source), *data.splits)]
     if not 0 < fits[0].spread < np.inf:
@@ -155,9 +157,7 @@ def _cross_validate(task: Task, folds: list[Fit], grid: list[tuple[float, float]
 
     with task.progress.bar("penalties", len(grid)) as advance, one_blas_thread():
         while len(losses) < len(grid):
-            losses.append(
-                parallel_map(test, folds) if isinstance(folds[0], RowFit) else list(map(test, folds))
-            )
+            losses.append(parallel_map(test, folds, isinstance(folds[0], RowFit) and folds[0].worth_threads))
             means = np.mean(losses, axis=1)
             if len(means) - means.argmin() > patience * (1 if means.argmin() else 3):
                 break

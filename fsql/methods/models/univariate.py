@@ -26,6 +26,7 @@ from fsql_udfs.threads import one_blas_thread, parallel_map
 _OF_CLASSES = ("roc_auc", "accuracy", "balanced_accuracy", "f1", "recall", "precision", "neg_log_loss")
 _OF_NUMBERS = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
 _FEW_VALUES = 10
+_WORTH_THREADS = 20_000  # rows times outputs
 _IMPOSSIBLE = -30.0  # the log odds of a class that the training rows lack
 
 _Predictor = Callable[[int, Fold], Floats]  # feature, fold -> outputs by test rows: numbers, or log odds
@@ -62,7 +63,9 @@ def univariate_logistic(
         outputs[known[-len(odds) :]] = odds
         return outputs
 
-    return _held_out(task, sample, predict, scoring)
+    return _held_out(
+        task, sample, predict, scoring, len(sample.y) * max(1, sample.classes - 1) > _WORTH_THREADS
+    )
 
 
 def univariate_forest(
@@ -102,7 +105,7 @@ def univariate_forest(
         by_bin = _bin_forest(some, growth, trees, np.random.default_rng(task.seed))
         return (np.log(np.maximum(by_bin, 1e-6)) if data.classes else by_bin)[:, column[test]]
 
-    return _held_out(task, sample, predict, scoring)
+    return _held_out(task, sample, predict, scoring, threads=True)
 
 
 def _bin_forest(data: Binned, growth: Growth, trees: int, rng: np.random.Generator) -> Floats:
@@ -131,7 +134,7 @@ def _bin_forest(data: Binned, growth: Growth, trees: int, rng: np.random.Generat
     return total.T / trees
 
 
-def _held_out(task: Task, sample: Sample, predict: _Predictor, scoring: str | None) -> Outcome:
+def _held_out(task: Task, sample: Sample, predict: _Predictor, scoring: str | None, threads: bool) -> Outcome:
     """Mean fold scores. Importance is the gain over a model that knows only the label's distribution."""
     metric, folds = _metric(scoring, sample.classes), sample.folds()
 
@@ -150,7 +153,7 @@ def _held_out(task: Task, sample: Sample, predict: _Predictor, scoring: str | No
         return [score(predict(feature, fold), fold) for fold in folds]
 
     with task.progress.bar("columns", len(task.features)) as advance, one_blas_thread():
-        by_feature = parallel_map(scores, range(len(task.features)))
+        by_feature = parallel_map(scores, range(len(task.features)), threads)
         by_fold = np.array([*by_feature, [score(blind(fold), fold) for fold in folds]]).T
     by_fold = by_fold[np.isfinite(by_fold[:, -1])]
     if len(by_fold) == 0:

@@ -46,7 +46,7 @@ class MarginObjective(RowsObjective):
         def run(piece: tuple[int, Bools]) -> tuple[Floats, Floats]:
             return self._fit_and_score(piece[0], columns, piece[1])
 
-        scores, fits = zip(*(parallel_map(run, work) if threads else map(run, work)), strict=True)
+        scores, fits = zip(*parallel_map(run, work, threads), strict=True)
         folds = np.concatenate(scores).reshape(-1, len(subsets)).T.copy()
         best = int(mean_scores(folds).argmax())
         for fold, start in enumerate(self._starts):

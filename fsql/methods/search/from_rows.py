@@ -57,7 +57,7 @@ class RowsObjective(Objective):
             return encoder
 
         with one_blas_thread():
-            self._encoders = parallel_map(fit, [train for train, _ in data.folds])
+            self._encoders = parallel_map(fit, [train for train, _ in data.folds], rows.worth_threads())
         self.source = self._encoders[0].source
         self._keeps = len(data.folds) * len(rows.x) * len(self.source) <= _CELLS_KEPT
         self._kept: dict[tuple[Any, ...], Any] = {}

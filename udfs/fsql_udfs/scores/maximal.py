@@ -25,7 +25,4 @@ def maximal_information(summaries: Summaries, estimator: str) -> Floats:
         own = slice(starts[i], starts[i + 1])
         return Pair(x[own], y[own], weights[own], x_ordered[i], y_ordered[i], estimator=estimator).mic()
 
-    each = range(len(summaries))
-    return np.array(
-        parallel_map(score, each) if len(x) > _WORTH_A_THREAD * len(each) else [*map(score, each)]
-    )
+    return np.array(parallel_map(score, range(len(summaries)), len(x) > _WORTH_A_THREAD * len(summaries)))
