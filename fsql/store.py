@@ -3,17 +3,21 @@
 import json
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC
-from itertools import groupby, repeat
+from itertools import repeat
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fsql.engines.base import Engine
 from fsql.methods.base import FeatureScore, Outcome
 from fsql.run import Run, plain
-from fsql.sheet import FLAGS, SCORES, Sheet
+from fsql.sheet import CELL, FLAGS, SCORES, Sheet, cells_of
 from fsql_udfs.errors import FsqlError, unknown
+from fsql_udfs.segments import ascending
 
 FORMAT = 1
 _NO_FINDINGS: dict[str, Any] = {"subsets": {}, "details": {}}
@@ -80,33 +84,51 @@ def read(engine: Engine, name: str, run: str | int) -> tuple[Run, list[str], She
         raise unknown("run", run, ids)
     if isinstance(run, int) and not -len(ids) <= run < len(ids):
         raise FsqlError(f"Table {name!r} holds {len(ids)} runs, so there is no run {run}.")
-    rows = engine.fetch(name, {"run_id": [ids[run] if isinstance(run, int) else run]}).to_pylist()
-    first = rows[0]
+    rows = engine.fetch(name, {"run_id": [ids[run] if isinstance(run, int) else run]})
+    (first,) = rows.slice(0, 1).to_pylist()
     if first["fsql_format"] != FORMAT:
         raise FsqlError(f"This run has format {first['fsql_format']}; upgrade fsql to read it from {name!r}.")
-    rows.sort(key=lambda row: (row["segment"] or "", row["rank"]))
     try:
         settings, time = json.loads(first["settings"]), first["time"].replace(tzinfo=UTC)
-        parts = {text: _outcome(list(part)) for text, part in groupby(rows, lambda row: row["segment"])}
-        segments = [dict(json.loads(text or "{}")) for text in parts]
-        sheet = Sheet.of([tuple(one[name] for name in segments[0]) for one in segments], list(parts.values()))
+        by, sheet = _sheet(rows.drop_columns(["run_id", "method", "source", "target", "settings"]))
     except (ValueError, TypeError, KeyError) as error:
         raise FsqlError(f"Run {first['run_id']} in {name!r} is damaged; run it again. ({error})") from error
-    stored = Run(first["method"], first["source"], first["target"], settings, first["seed"], time)
-    return stored, list(segments[0]), sheet
+    return Run(first["method"], first["source"], first["target"], settings, first["seed"], time), by, sheet
 
 
-def _outcome(rows: list[dict[str, Any]]) -> Outcome:
-    ranking = []
-    for row in rows:
-        extra = json.loads(row["extra"] or "{}") | ({} if row["flags"] is None else {"flags": row["flags"]})
-        own = {key: row[key] for key in ("score", "importance", "p_value", "log10_p", "n", "note")}
-        ranking.append(FeatureScore(row["feature"], **own, extra=extra))
-    first = rows[0]
-    found = json.loads(first["details"])
-    counts = first["rows"], first["n_skipped"], first["sampled_from"]
+def _sheet(rows: pa.Table) -> tuple[list[str], Sheet]:
+    """The columns of `by`, and the scores, from the rows of one run."""
+    rows = rows.sort_by([("segment", "ascending"), ("rank", "ascending")])
+    owners = rows["segment"].combine_chunks().dictionary_encode("encode").indices.to_numpy()
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    heads = rows.select(["segment", "details", "rows", "n_skipped", "sampled_from"]).take(starts).to_pylist()
+    segments, outcomes = (
+        [dict(json.loads(head["segment"] or "{}")) for head in heads],
+        [*map(_outcome, heads)],
+    )
+    places = owners, np.arange(len(rows)) - starts[owners]
+    cells = np.tile(cells_of([FeatureScore("")]), (len(starts), places[1].max() + 1))
+    cells["feature"] = None
+    for name in set(CELL.names or ()) & set(SCORES.names):
+        cells[name][places] = rows[name].to_numpy()
+    cells["extra"][places] = list(map(_extra, rows["extra"].to_pylist(), rows["flags"].to_pylist()))
+    keys = [tuple(one[name] for name in segments[0]) for one in segments]
+    with suppress(TypeError):  # an infinite key is text among numbers
+        order = ascending(keys)
+        keys, outcomes, cells = [keys[at] for at in order], [outcomes[at] for at in order], cells[order]
+    return list(segments[0]), replace(Sheet.of(keys, outcomes), cells=cells)
+
+
+def _extra(text: str | None, flags: list[str] | None) -> dict[str, Any]:
+    return (dict(json.loads(text)) if text else {}) | ({} if flags is None else {"flags": flags})
+
+
+def _outcome(head: dict[str, Any]) -> Outcome:
+    """What a segment's first row says of the whole segment."""
+    found = json.loads(head["details"])
+    counts = head["rows"], head["n_skipped"], head["sampled_from"]
     subsets = {int(size): best for size, best in found["subsets"].items()}
-    return Outcome(ranking, *counts, found["selected"], subsets, found["details"])
+    return Outcome([], *counts, found["selected"], subsets, found["details"])
 
 
 def _check(engine: Engine, name: str) -> bool:

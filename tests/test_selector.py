@@ -38,6 +38,16 @@ def test_scikit_learns_checks_of_column_names(check):
     check("Selector", Selector("linear", k=2))
 
 
+@pytest.mark.parametrize("method", ["mi", "anova", "auc", "mrmr", "lasso", "tree", "relieff", "mic"])
+def test_an_array_in_any_order_scores_as_a_table(method, monkeypatch):
+    monkeypatch.setattr("fsql.selector._CELLS_AT_ONCE", 50)
+    rows = churn(300).to_pandas()
+    x = rows[["tenure", "usage_gb", "noise", "monthly_fee"]].astype(np.float32)
+    wanted = Selector(method).fit(x, rows["label"]).scores_
+    for array in (np.ascontiguousarray(x), np.asfortranarray(x), np.repeat(x.to_numpy(), 2, axis=1)[:, ::2]):
+        np.testing.assert_array_equal(Selector(method).fit(array, rows["label"]).scores_, wanted)
+
+
 @pytest.mark.parametrize("convert", [lambda rows: rows, lambda rows: rows.to_pandas(), pl.from_arrow])
 def test_raw_tables_keep_their_names_and_types(convert):
     rows = churn().drop_columns("monthly_fee")

@@ -53,6 +53,26 @@ def test_segments_are_one_run(con):
     assert count(con, "(SELECT DISTINCT run_id FROM scores)") == 1
 
 
+@pytest.mark.parametrize("method", ["anova", "permutation", "sfs"])
+def test_segments_come_back_whole_and_in_order(con, method):
+    client, options = fsql.Client(con), {"by": "part", "features": ["noise", "tenure", "usage_gb"]}
+    segments = client.select(
+        "SELECT *, nullif(tenure % 12, 3) AS part FROM churn", "label", method, **options
+    )
+    read = client.read("scores", segments.write("scores"))
+    assert list(read) == list(segments) and read.selected == segments.selected
+    assert read.to_arrow().to_pylist() == segments.to_arrow().to_pylist()
+
+
+def test_an_infinite_segment_comes_back(con):
+    client = fsql.Client(con)
+    source = "SELECT noise, label, [1, 'inf'::DOUBLE][tenure % 2 + 1] AS part FROM churn"
+    assert set(client.read("scores", client.rank(source, "label", by="part").write("scores"))) == {
+        1,
+        "Infinity",
+    }
+
+
 def test_format_1_opens_and_takes_new_runs(con, result):
     con.execute((Path(__file__).parent / "fixtures" / "scores_format_1.sql").read_text()).fetchall()
     result.write("scores")

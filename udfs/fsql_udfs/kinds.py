@@ -1,6 +1,7 @@
 """The kinds of column, and Arrow columns as plain numbers."""
 
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +35,7 @@ _EXTENSIONS = {
 }
 
 
+@lru_cache(maxsize=256)
 def kind_of(arrow_type: pa.DataType) -> Kind:
     """The kind of an Arrow type."""
     types = pa.types
