@@ -16,7 +16,7 @@ from fsql.progress import Progress
 from fsql.result import Result, Segments, gather
 from fsql.run import Origin, Run, as_list, plain
 from fsql.sheet import Sheet, cells_of
-from fsql_udfs.errors import FsqlError, choose, unknown
+from fsql_udfs.errors import FsqlError, TooFewRowsError, choose, unknown
 from fsql_udfs.kinds import NESTED_NOTE, Kind
 from fsql_udfs.segments import Key, ascending
 
@@ -175,14 +175,21 @@ class Request:
         return replace(sheet, cells=cells, outcomes=outcomes)
 
     def _segment_outcomes(self) -> dict[Key, Outcome]:
-        task, outcomes = self.task, {}
+        """A segment with too few rows gets a note, as with one-column scores, unless all have too few."""
+        task, outcomes, failures = self.task, {}, []
         named = _named_columns(task.table, self.options).values()
         columns = [*task.features, *filter(None, [task.target, task.weight]), *named]
         for key, table in segments(task.table, self.by, columns):
             try:
                 outcomes[key] = self.outcome(replace(task, table=table))
             except FsqlError as error:
-                raise FsqlError(f"In segment {dict(zip(self.by, key, strict=True))}: {error}") from error
+                failures.append(FsqlError(f"In segment {dict(zip(self.by, key, strict=True))}: {error}"))
+                if not isinstance(error, TooFewRowsError):
+                    raise failures[-1] from error
+                unscored = [FeatureScore(name, note=str(error)) for name in task.features]
+                outcomes[key] = Outcome(unscored, *table.count(task.target), selected=[])
+        if failures and len(failures) == len(outcomes):
+            raise failures[0]
         return outcomes
 
 

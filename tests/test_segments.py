@@ -62,6 +62,25 @@ def test_the_table_is_read_a_few_times_however_many_segments_it_has(routed):
     assert scripts[0].count("FROM churn") == scripts[1].count("FROM churn") < 10
 
 
+@pytest.mark.parametrize("method", ["lasso", "forest_mdi", "sfs", "branch_and_bound"])
+def test_a_segment_too_small_for_a_model_gets_a_note(routed, client, method):
+    routed.execute("UPDATE t SET label = if(part = 0, 1, NULL) WHERE part IN (0, 1)").fetchall()
+    options = {"by": "part", "features": ["tenure", "noise"], "k": 1}
+    segments = client.select("FROM t WHERE part < 3", "label", method, **options)
+    others = client.select("FROM t WHERE part IN (-1, 2)", "label", method, **options)
+    assert segments.selected == others.selected | {0: [], 1: []}
+    for part in (0, 1):
+        assert all(row.score is None and "'label'" in row.note for row in segments[part].ranking)
+    assert segments[1].rows == 0 < segments[1].rows_skipped
+    with pytest.raises(fsql.FsqlError, match=r"In segment \{'part': [01]\}.*'label'"):
+        client.select("FROM t WHERE part IN (0, 1)", "label", method, **options)
+
+
+def test_bad_input_in_one_segment_fails_the_run(client):
+    with pytest.raises(fsql.FsqlError, match=r"'part': 7.*'w'.*negative"):
+        client.rank("SELECT *, if(part = 7, -1, 1) AS w FROM t", "label", "tree", by="part", weight="w")
+
+
 def test_segments_that_a_collation_merges_keep_all_their_rows():
     with fsql.connect() as con:
         con.execute(

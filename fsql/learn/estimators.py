@@ -13,7 +13,7 @@ from fsql.learn.metrics import of_margins
 from fsql.methods.base import Task
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Floats
-from fsql_udfs.errors import FsqlError, choose
+from fsql_udfs.errors import FsqlError, TooFewRowsError, choose
 from fsql_udfs.kinds import Kind
 
 _MOST_WHOLE_CLASSES = 64
@@ -74,7 +74,7 @@ def labels(task: Task, rows: Rows, classification: bool) -> Array:
     """The label as a model takes it: finite numbers, or classes as 0, 1, ... in sorted order."""
     assert rows.y is not None
     if len(rows.y) == 0 or rows.y.min() == rows.y.max():
-        raise FsqlError(f"A model needs rows with at least two values of the label {task.label!r}.")
+        raise TooFewRowsError(f"A model needs rows with at least two values of the label {task.label!r}.")
     if not classification:
         if np.isinf(rows.y).any():
             raise FsqlError(f"The label {task.label!r} holds an infinity; filter those rows out.")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from fsql.options import whole
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Floats, Ints
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import FsqlError, TooFewRowsError
 from fsql_udfs.kinds import Kind, kind_of
 
 _MOST_FOLDS = 1_000
@@ -66,7 +66,7 @@ def make_folds(
     if not folds:
         named = ", ".join(map(repr, fold_columns(cv, groups, time)))
         cause = f"check that {named} can be split in two" if named else "at least two rows are needed"
-        raise FsqlError(f"No fold has both training rows and test rows: {cause}.")
+        raise TooFewRowsError(f"No fold has both training rows and test rows: {cause}.")
     return folds
 
 
@@ -141,4 +141,4 @@ def _from_splitter(cv: Any, x: Floats, y: Floats, entity: Ints | None, moment: I
             )
             return [(order[train], order[test]) for train, test in splits]
     except ValueError as error:
-        raise FsqlError(f"cv could not split the rows: {error}") from error
+        raise TooFewRowsError(f"cv could not split the rows: {error}") from error

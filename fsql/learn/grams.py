@@ -20,7 +20,7 @@ from fsql.methods.base import FeatureScore, Outcome, Task
 from fsql.options import whole
 from fsql.rows import Rows, load_rows
 from fsql_udfs.arrays import Floats, Ints
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import FsqlError, TooFewRowsError
 from fsql_udfs.gram import MOST_CELLS, Gram, Term
 from fsql_udfs.gram import TooWideError as TooWideError
 from fsql_udfs.kinds import as_numbers
@@ -146,7 +146,7 @@ def scan_folds(task: Task, cv: Any, groups: str | None, time: str | None) -> Fol
         }
     total = reduce(add, gram.sums.values()) if gram.sums else None
     if total is None or total.low[-1] == total.high[-1]:
-        raise FsqlError(f"A model needs rows with at least two values of the label {task.label!r}.")
+        raise TooFewRowsError(f"A model needs rows with at least two values of the label {task.label!r}.")
     encoder = SumsEncoder(gram, [*task.features, task.label])
     source = encoder.source[:-1]
     keys: list[Any] = [key for key in gram.sums if key is not None]
@@ -163,7 +163,7 @@ def scan_folds(task: Task, cv: Any, groups: str | None, time: str | None) -> Fol
                 Split(encoder.moments(train, train), encoder.moments(gram.sums[key], train), source)
             )
     if cv is not None and not splits:
-        raise FsqlError(
+        raise TooFewRowsError(
             f"No fold has both training rows and test rows: check that {parts.column or 'the table'!r} "
             "can be split in two."
         )
@@ -178,7 +178,7 @@ def class_grams(task: Task, classification: bool = True) -> ClassGrams:
         parts = ByRange(task.label, _cuts(as_numbers(preview.arrow[task.label]), _LABEL_BINS - 1))
     gram = _scan(task, preview, parts)
     if len(gram.sums) < 2:
-        raise FsqlError(f"The label {task.label!r} must have at least two classes.")
+        raise TooFewRowsError(f"The label {task.label!r} must have at least two classes.")
     keys: list[Any] = list(gram.sums)
     sums = [gram.sums[key] for key in sorted(keys)]
     encoder, total = SumsEncoder(gram, task.features), reduce(add, sums)

@@ -15,7 +15,7 @@ from fsql.learn.recognise import class_name
 from fsql.methods.base import Task
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Floats, Ints
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import FsqlError, TooFewRowsError
 
 Side = tuple[Floats, Array, Floats | None]  # of a fold: its matrix, labels and weights
 _TREES = ("DecisionTreeClassifier", "DecisionTreeRegressor")
@@ -128,7 +128,9 @@ class Folded:
         classes = int(y.max()) + 1 if model.classification else None
         folds = [(train, test) for train, test in folds if classes is None or np.ptp(y[train])]
         if not folds:
-            raise FsqlError(f"No fold trains on two classes of {task.label!r}; use more rows or other folds.")
+            raise TooFewRowsError(
+                f"No fold trains on two classes of {task.label!r}; use more rows or other folds."
+            )
         if scoring is None and _suits_auc(model, classes) and any(np.ptp(y[test]) for _, test in folds):
             scoring = "roc_auc"
         if scoring is None or isinstance(scoring, str):

@@ -1,4 +1,4 @@
-"""The one exception that fsql raises for bad input, and its "did you mean" messages."""
+"""The exceptions that fsql raises for bad input, and their "did you mean" messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -8,6 +8,10 @@ _NAMES_LISTED = 12
 
 class FsqlError(ValueError):
     """Bad input or usage. The message names the column or option, and the remedy."""
+
+
+class TooFewRowsError(FsqlError):
+    """The rows are too few, or too alike, to fit and test a model."""
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> FsqlError:

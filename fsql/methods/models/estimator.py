@@ -20,7 +20,7 @@ from fsql.methods.base import Outcome, Task
 from fsql.methods.models.forests import standard_error
 from fsql.options import whole
 from fsql_udfs.arrays import Floats, Ints
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import FsqlError, TooFewRowsError
 from fsql_udfs.threads import cores, one_blas_thread, parallel_map
 
 _CELLS_AT_ONCE = 1_000_000
@@ -167,7 +167,9 @@ def defined(by_fold: Floats) -> Floats:
     """The rows of the folds that could be scored: AUC, say, needs both classes among the test rows."""
     scored = by_fold[np.isfinite(by_fold).any(axis=1)]
     if len(scored) == 0:
-        raise FsqlError("The score is undefined on every fold; use fewer folds (cv) or another scoring.")
+        raise TooFewRowsError(
+            "The score is undefined on every fold; use fewer folds (cv) or another scoring."
+        )
     return np.asarray(scored)
 
 

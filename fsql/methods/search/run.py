@@ -17,7 +17,7 @@ from fsql.methods.search.goal import Goal
 from fsql.methods.search.objective import CONSTANT
 from fsql.methods.search.state import Budget, OutOfBudgetError, Search
 from fsql.options import flag, positive, whole
-from fsql_udfs.errors import FsqlError
+from fsql_udfs.errors import FsqlError, TooFewRowsError
 from fsql_udfs.threads import cores, one_blas_thread
 
 Strategy = Callable[..., None]
@@ -88,7 +88,7 @@ def _outcome(task: Task, search: Search, fixed: Sequence[int], stopped: str | No
     objective, goal, records = search.objective, search.goal, search.records
     size = goal.choose(records, search.step, objective.slack, objective.monotone) if records else None
     if size is not None and records[size].score == -inf:
-        raise FsqlError(
+        raise TooFewRowsError(
             f"{objective.name} is undefined for every subset tried; check the folds and the scoring."
         )
     low, high = 0 if search.step > 0 else goal.low, search.count if search.step < 0 else goal.high
