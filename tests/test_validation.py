@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pytest
 from sklearn.feature_selection import SelectKBest, f_classif
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from fsql.engines.memory import MemoryTable
 from fsql.learn.validation import validate
@@ -94,3 +95,16 @@ def test_an_empty_choice_scores_like_a_blind_guess():
 def test_bad_options_are_named(options, message):
     with pytest.raises(FsqlError, match=message):
         validate(task_of(table(*planted())), lambda _: ["f1"], **options)
+
+
+@pytest.mark.parametrize(
+    ("classes", "scoring"),
+    [(2, "roc_auc"), (2, "accuracy"), (3, "roc_auc_ovr"), (3, "neg_log_loss"), (None, "r2")],
+)
+def test_the_default_model_scores_as_scikit_learns_at_its_optimum(classes, scoring):
+    (x, y), folds = planted(classes=classes), KFold(3)
+    model = LogisticRegression(tol=1e-12, max_iter=1000) if classes else LinearRegression()
+    wanted = cross_val_score(make_pipeline(StandardScaler(), model), x, y, cv=folds, scoring=scoring)
+    name = "logistic" if classes else "linear"
+    report = validate(task_of(table(x, y)), lambda _: ["f1"], estimator=name, scoring=scoring, cv=folds)
+    assert report["all_columns_cv_scores"] == pytest.approx(wanted, rel=1e-5)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from fsql.engines.memory import MemoryTable
+from fsql.learn.coefficients import margin_metric, own_coefficients
+from fsql.learn.design import Design
 from fsql.learn.encoding import Encoder, take
 from fsql.learn.estimators import Model, choose_model
 from fsql.learn.folds import Fold
@@ -60,7 +62,7 @@ def validate(
     holdout = _Holdout(cv, groups, time, tuple(also))
     sample = Sample.load(task, model.classification, row_limit(task, max_rows), holdout)
     rows, data = sample.rows, sample.folded(task, model, scoring)
-    judge = _Judge(task, data, _grid(model, tune), groups, time)
+    judge = _Judge(task, sample, data, _grid(model, tune), groups, time)
     choices, chosen, every, nothing = [], [], [], []
     with task.progress.bar("validation", len(data.folds)) as advance:
         for fold in data.folds:
@@ -108,6 +110,7 @@ class _Judge:
     """Scores some columns on one fold."""
 
     task: Task
+    sample: Sample
     data: Folded
     grid: list[dict[str, Any]]
     groups: str | None
@@ -123,6 +126,8 @@ class _Judge:
             sides = (self.data.sample(np.zeros((len(at), 1)), at) for at in fold)
             return replace(self.data.trial, model=blind)(*sides)
         data = self.narrowed(features)
+        if not self.grid and (quick := self._from_margins(data, fold)) is not None:
+            return quick
         return self._scores(data, fold, [self.tuned(data, fold[0])])[0]
 
     def narrowed(self, features: Sequence[str]) -> Folded:
@@ -151,6 +156,17 @@ class _Judge:
         )
         scores = np.array([self._scores(data, (train[a], train[b]), self.grid) for a, b in inner.folds])
         return self.grid[int(np.nansum(scores, axis=0).argmax())]
+
+    def _from_margins(self, data: Folded, fold: Fold) -> float | None:
+        (train, test), model = fold, data.trial.model
+        if not isinstance(model.given, str) or (metric := margin_metric(data.trial)) is None:
+            return None
+        encoder = Encoder.fit(data.rows, train, model.standardise)
+        if (found := own_coefficients(model, encoder, replace(self.sample, rows=data.rows), train)) is None:
+            return None
+        margins = Design.of(encoder, data.rows.x, test).margins(found)
+        with np.errstate(all="ignore"):
+            return float(metric(margins[None], data.y[test], self.sample.weights(test))[0])
 
     def _scores(self, data: Folded, fold: Fold, settings: Sequence[Mapping[str, Any]]) -> list[float]:
         model = data.trial.model

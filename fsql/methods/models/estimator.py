@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fsql.learn.design import Design
+from fsql.learn.coefficients import margin_metric, own_coefficients
 from fsql.learn.encoding import Encoder
-from fsql.learn.estimators import Model, choose_model
+from fsql.learn.estimators import choose_model
 from fsql.learn.forest import shuffler
-from fsql.learn.linear_form import linear_form
-from fsql.learn.logistic import fit_logistic
-from fsql.learn.metrics import Metric, of_margins
+from fsql.learn.metrics import Metric
 from fsql.learn.sample import Holdout, Sample, row_limit
 from fsql.learn.trials import Side
 from fsql.methods.base import Outcome, Task
@@ -34,7 +32,7 @@ def model(
     sample = Sample.load(task, chosen.classification, row_limit(task, max_rows))
     encoder = Encoder.fit(sample.rows, standardise=chosen.standardise)
     every = np.arange(len(sample.y))
-    if (coefficients := _coefficients(chosen, encoder, sample, every)) is not None:
+    if (coefficients := own_coefficients(chosen, encoder, sample, every)) is not None:
         sizes = np.sqrt(np.bincount(encoder.source, np.square(coefficients[:, :-1]).sum(axis=0)))
     else:
         sizes = own_importances(
@@ -60,18 +58,12 @@ def permutation(
     chosen = choose_model(task, estimator, problem)
     sample = Sample.load(task, chosen.classification, row_limit(task, max_rows), Holdout(cv, groups, time))
     folded = sample.folded(task, chosen, scoring)
-    trial, form, rng = folded.trial, linear_form(chosen), np.random.default_rng(task.seed)
-    metric = (
-        form and of_margins(trial.name, trial.classes, form.logistic)
-        if isinstance(trial.scoring, str)
-        else None
-    )
-
+    trial, metric, rng = folded.trial, margin_metric(folded.trial), np.random.default_rng(task.seed)
     threads = not metric or sample.worth_threads
 
     def fit(train: Ints) -> tuple[Encoder, Floats | None, Any]:
         encoder = Encoder.fit(sample.rows, train, chosen.standardise)
-        if metric and (coefficients := _coefficients(chosen, encoder, sample, train)) is not None:
+        if metric and (coefficients := own_coefficients(chosen, encoder, sample, train)) is not None:
             return encoder, coefficients, None
         return encoder, None, chosen.fit(*folded.sample(encoder.transform(sample.rows.x, train), train))
 
@@ -129,19 +121,6 @@ def _linear_falls(
     with np.errstate(all="ignore"):
         scores = metric(margins, *rows[1:])
     return np.asarray((scores[0] - scores[1:]).reshape(len(spans), -1).mean(axis=1))
-
-
-def _coefficients(chosen: Model, encoder: Encoder, sample: Sample, train: Ints) -> Floats | None:
-    """Outputs by columns, with the intercept last, of a linear model that was given by name."""
-    form, y, weights = linear_form(chosen), sample.y[train], sample.weights(train)
-    if form is None or not isinstance(chosen.given, str):
-        return None
-    if form.logistic and np.bincount(y, minlength=sample.classes).all():
-        return fit_logistic(Design.of(encoder, sample.rows.x, train), y, weights)
-    if chosen.classification:
-        return None
-    fitted = chosen.fit(encoder.transform(sample.rows.x, train), y, weights)
-    return np.append(fitted.coef_, fitted.intercept_)[None]
 
 
 def own_importances(fitted: Any, source: Ints) -> Floats:
