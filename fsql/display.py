@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fsql.run import Run, plain
 from fsql.sheet import Sheet
+from fsql_udfs.values import to_python
 
 PREVIEW_ROWS = 40
 _IN_HEADING = ("n_skipped", "sampled_from")
@@ -35,7 +36,7 @@ def as_text(table: pa.Table, title: str = "", most: int | None = None) -> str:
     table = _telling(table) if title else table
     columns = []
     for name, values in zip(table.column_names, table.slice(0, most).columns, strict=True):
-        cells = [_printable(text) for text in (name, *map(_cell, values.to_pylist()))]
+        cells = [_printable(text) for text in (name, *map(_cell, to_python(values)))]
         width = max(map(len, cells))
         pad = str.rjust if _is_number(values.type) else str.ljust
         columns.append([pad(cell, width) for cell in cells])
@@ -50,7 +51,7 @@ def as_html(table: pa.Table, title: str) -> str:
     shown = _telling(table).slice(0, PREVIEW_ROWS)
     head = "".join(f"<th>{html.escape(name)}</th>" for name in shown.column_names)
     body = []
-    for row in shown.to_pylist():
+    for row in _rows(shown):
         cells = {name: html.escape(_cell(value)) for name, value in row.items()}
         if row.get("importance") is not None:
             cells["importance"] = f'<meter value="{row["importance"]:.3f}"></meter> {cells["importance"]}'
@@ -71,14 +72,19 @@ def as_csv(table: pa.Table) -> str:
         return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
     out = io.StringIO()
-    rows = [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]
+    rows = [table.column_names, *zip(*map(to_python, table.columns), strict=True)]
     csv.writer(out, lineterminator="\n").writerows([safe(value) for value in row] for row in rows)
     return out.getvalue().removesuffix("\n")
 
 
 def as_json(table: pa.Table) -> str:
     """A JSON array with an object for each row."""
-    return json.dumps(plain(table.to_pylist()), ensure_ascii=False, indent=1)
+    return json.dumps(plain(_rows(table)), ensure_ascii=False, indent=1)
+
+
+def _rows(table: pa.Table) -> list[dict[str, Any]]:
+    rows = zip(*map(to_python, table.columns), strict=True)
+    return [dict(zip(table.column_names, row, strict=True)) for row in rows]
 
 
 def _telling(table: pa.Table) -> pa.Table:

@@ -1,5 +1,7 @@
 """Names, values and types as DuckDB spells them."""
 
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -38,8 +40,9 @@ def quote(name: str) -> str:
 
 
 def literal(value: Any) -> str:
-    """A Python value as SQL."""
-    return str(ConstantExpression(spelt(value) if isinstance(value, pa.MonthDayNano) else value))
+    """A Python value as SQL. One that DuckDB might round is text, to be cast."""
+    exact = spelt(value) if isinstance(value, pa.MonthDayNano | Decimal | datetime) else value
+    return str(ConstantExpression(exact))
 
 
 def spelt(value: Any) -> str | None:

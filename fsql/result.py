@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from fsql import display, store
+from fsql.duck_sql import spelt
 from fsql.methods.base import FeatureScore, Outcome
 from fsql.run import Origin, Run, plain
 from fsql.sheet import Sheet
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.segments import key_columns
+from fsql_udfs.values import OddTime, to_arrow
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -173,11 +175,20 @@ class Segments(_Shown, Mapping[Any, Result]):
         for position, (name, values) in enumerate(zip(self._by, key_columns(self._sheet.keys), strict=False)):
             title = f"by_{name}" if name in table.column_names else name
             try:
-                column = pa.array(values)
+                column = to_arrow(values)
             except OverflowError:
                 column = pa.array(values, pa.uint64())
             table = table.add_column(position, title, column.take(owners))
         return table
+
+    def to_pandas(self) -> Any:
+        """`to_arrow()` as a pandas data frame. A `by` column with a time that pandas cannot hold is text."""
+        table = self.to_arrow()
+        for position, values in enumerate(key_columns(self._sheet.keys)):
+            if OddTime in set(map(type, values)):
+                texts = pa.array(map(spelt, values), pa.string()).take(self._sheet.owners())
+                table = table.set_column(position, table.column_names[position], texts)
+        return table.to_pandas()
 
 
 def gather(run: Run, by: Sequence[str], sheet: Sheet, origin: Origin | None) -> Result | Segments:

@@ -87,6 +87,7 @@ def encode(column: pa.ChunkedArray) -> Floats:
 def _encode_label(column: pa.ChunkedArray) -> Floats:
     """Whole numbers too large for doubles count from the least of them, so that no two classes merge."""
     y = encode(column)
+    column = column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column
     if (pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)) and np.any(np.abs(y) >= 2**53):
         least = pc.min(column).as_py()
         return np.array([float(value - least) for value in column.to_pylist()])

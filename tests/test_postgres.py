@@ -144,6 +144,10 @@ def test_types_that_only_sql_can_make(client, admin):
             ("fisher", "apart"),
         ]:
             same(*(one.rank("rare", "y", method, features=features) for one in (client, fsql.Client(con))))
+        for method in ("mi", "mrmr"):
+            found, wanted = (one.rank("rare", "y", method, by="until") for one in (client, fsql.Client(con)))
+            assert list(found) == list(wanted)
+            same(found["infinity"], wanted["infinity"])
 
 
 @pytest.fixture(scope="module")

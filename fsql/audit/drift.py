@@ -9,6 +9,7 @@ from fsql.rows import encode
 from fsql_udfs.arrays import Ints
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import Kind
+from fsql_udfs.values import value_at
 
 _PERIODS = 10
 _BINS = 10
@@ -37,7 +38,7 @@ class Timeline:
         self._periods = np.unique(column.bins(_PERIODS)[self._dated], return_inverse=True)[1]
         in_order = np.argsort(column.values[self._dated])
         firsts = self._dated[in_order[np.unique(self._periods[in_order], return_index=True)[1]]]
-        self._starts = [str(stored[int(row)]) for row in firsts]
+        self._starts = [str(value_at(stored, row)) for row in firsts]
 
     def find_drift(self, column: Column, threshold: float) -> tuple[float | None, str | None]:
         """The greatest PSI between the rows before a period and the rest, and a reason if it is drift.

@@ -19,6 +19,7 @@ from fsql.rows import Rows, load_rows
 from fsql.run import as_list
 from fsql_udfs.arrays import Ints
 from fsql_udfs.errors import FsqlError, choose
+from fsql_udfs.values import value_at
 
 MOST_COLUMNS = 20_000
 _SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 1_000, 10_000_000
@@ -140,7 +141,7 @@ def _judge_against_label(
     verdicts: Sequence[_Verdict], label: Column, rows: Rows, each: Ints | None, threshold: float
 ) -> None:
     def spell(row: int) -> str:
-        value = rows.arrow[label.name][row if each is None else int(each[row])].as_py()
+        value = value_at(rows.arrow[label.name], row if each is None else each[row])
         return repr(value) if isinstance(value, str) else str(value)
 
     for verdict in verdicts:

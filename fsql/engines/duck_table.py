@@ -16,6 +16,7 @@ from fsql_udfs.layouts import Family
 from fsql_udfs.native import hook
 from fsql_udfs.native.plans import plan_for
 from fsql_udfs.segments import Key, sizes_of
+from fsql_udfs.values import to_python
 
 if TYPE_CHECKING:
     from fsql_udfs.scan import Scan
@@ -70,7 +71,7 @@ class DuckTable(Table):
                 return None
             if counts["n"].to_numpy().sum() < HEAD_ROWS:
                 break
-        return dict(zip(counts["class"].to_pylist(), counts["n"].to_pylist(), strict=True))
+        return dict(zip(to_python(counts["class"]), counts["n"].to_pylist(), strict=True))
 
     def _draw(
         self, columns: Sequence[str], label: str | None, rate: float, rare: Mapping[Any, float], seed: int

@@ -18,6 +18,7 @@ from fsql_udfs.arrays import Bools, Ints
 from fsql_udfs.kinds import kind_of
 from fsql_udfs.parts import plain
 from fsql_udfs.segments import Key, Numbering
+from fsql_udfs.values import to_arrow, to_python
 
 Read = Callable[[list[str]], Iterable[pa.RecordBatch]]  # all rows of some columns, in that order
 
@@ -48,7 +49,7 @@ class ArrowTable(Table):
             for part in (batch[0][:HEAD_ROWS], batch[0][HEAD_ROWS:]):
                 if len(found := pc.value_counts(as_classes(part))) > most:
                     return None
-                counts.update(dict(zip(*(side.to_pylist() for side in found.flatten()), strict=True)))
+                counts.update(dict(zip(*map(to_python, found.flatten()), strict=True)))
         return dict(counts) if len(counts) <= most else None
 
     def _draw(
@@ -98,7 +99,7 @@ class ArrowTable(Table):
             places = 0
             if rare:
                 classes = as_classes(batch[label])
-                places = pc.index_in(classes, pa.array(list(rare), classes.type)).fill_null(-1).to_numpy() + 1
+                places = pc.index_in(classes, to_arrow(list(rare), classes.type)).fill_null(-1).to_numpy() + 1
             chances = draw(self._numbers(done, len(batch)), seed) / DRAWS
             yield batch.take(np.flatnonzero(chances < rates[places]))
             done += len(batch)

@@ -18,6 +18,7 @@ from fsql.engines.sql import sources
 from fsql_udfs.errors import FsqlError
 from fsql_udfs.kinds import Kind
 from fsql_udfs.segments import Key, sizes_of
+from fsql_udfs.values import to_python
 
 _FAN_IN = 8  # summaries that meet at one node of the tree
 _BUNDLE = 64  # columns; the JVM does not compile a much longer method
@@ -64,7 +65,7 @@ class SparkTable(Table):
 
     def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
         counts = self._rows.groupBy(self._class(label).alias("class")).count().limit(most + 1).toArrow()
-        found = dict(zip(counts["class"].to_pylist(), counts["count"].to_pylist(), strict=True))
+        found = dict(zip(to_python(counts["class"]), counts["count"].to_pylist(), strict=True))
         return found if len(found) <= most else None
 
     def _draw(

@@ -16,6 +16,7 @@ from fsql_udfs.errors import FsqlError
 from fsql_udfs.native.sieves import Sieve
 from fsql_udfs.native.sifting import PLACES
 from fsql_udfs.summaries import values_of
+from fsql_udfs.values import to_python
 
 _LAST_LOOK = 1 << 22  # rows
 _ANY_NUMBER = 1 << 40  # of rows
@@ -128,7 +129,7 @@ class _Sifted(ArrowTable):
         examples = np.zeros(PLACES, np.int64)
         examples[self._marks[self._labelled] & (PLACES - 1)] = self._labelled
         labels = pa.chunked_array([as_classes(batch[0]) for batch in self._read([label])])
-        values, found = labels.take(examples[places]).to_pylist(), Counter[Any]({None: skipped})
+        values, found = to_python(labels.take(examples[places])), Counter[Any]({None: skipped})
         for value, count in zip(values, counts[places].tolist(), strict=True):
             found[value] += count
         return dict(+found)

@@ -11,7 +11,7 @@ from fsql.options import whole
 from fsql.rows import Rows
 from fsql_udfs.arrays import Array, Floats, Ints
 from fsql_udfs.errors import FsqlError, TooFewRowsError
-from fsql_udfs.kinds import Kind, kind_of
+from fsql_udfs.kinds import Kind, as_numbers, kind_of
 
 _MOST_FOLDS = 1_000
 
@@ -74,6 +74,8 @@ def dense_codes(column: pa.ChunkedArray) -> Ints:
     """Each value's place among the distinct values in sorted order, with -1 for NULL and NaN."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if pa.types.is_interval(column.type):  # which Arrow cannot sort
+        column = pa.chunked_array([as_numbers(column)])
     missing = pc.is_null(column, nan_is_null=True).to_numpy()
     if missing.all():
         return np.full(len(column), -1)

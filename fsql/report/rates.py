@@ -16,6 +16,7 @@ from fsql.pictures.style import BLUE, GREY, INK, Picture, label, plain
 from fsql.rows import encode
 from fsql_udfs.arrays import Floats, Ints
 from fsql_udfs.kinds import as_numbers
+from fsql_udfs.values import value_at
 
 _MOST_ROWS = 200_000
 _MOST_LEVELS, _BINS = 12, 10
@@ -123,7 +124,7 @@ def _levels(column: Column, stored: pa.ChunkedArray, weights: Floats) -> tuple[I
     starts = np.unique(bins[in_order], return_index=True)[1]
     names = []
     for first, last in zip(in_order[starts], in_order[np.append(starts[1:], len(bins)) - 1], strict=True):
-        ends = (_spelt(stored[int(row)].as_py() if column.present[row] else None) for row in (first, last))
+        ends = (_spelt(value_at(stored, row) if column.present[row] else None) for row in (first, last))
         names.append(" to ".join(dict.fromkeys(ends)))
     return bins, names
 
@@ -140,7 +141,7 @@ def _commonest(
     levels = np.full(len(by_weight), len(shown))
     levels[shown] = np.arange(len(shown))
     examples = np.unique(column.codes, return_index=True)[1][shown]
-    names = [_spelt(stored[int(row)].as_py() if column.present[row] else None) for row in examples]
+    names = [_spelt(value_at(stored, row) if column.present[row] else None) for row in examples]
     others = len(by_weight) - len(shown)
     return levels[column.codes], names + [f"({others:,} others)"] * bool(others)
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from fsql_udfs.arrays import Array
 from fsql_udfs.kinds import as_numbers, kind_of
+from fsql_udfs.values import to_python
 
 Dealt = tuple[Sequence[Hashable], Array]
 
@@ -44,7 +45,7 @@ class ByValue:
     def deal(self, batch: pa.RecordBatch) -> Dealt:
         """The keys, and each row's place among them."""
         coded = pc.dictionary_encode(plain(batch[self.column]), null_encoding="encode")
-        return [key if key == key else None for key in coded.dictionary.to_pylist()], coded.indices.to_numpy()
+        return [key if key == key else None for key in to_python(coded.dictionary)], coded.indices.to_numpy()
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fsql_udfs.arrays import Ints
+from fsql_udfs.values import to_python
 
 Key = tuple[Any, ...]
 
@@ -22,7 +23,7 @@ def segment_keys(values: pa.Table | pa.RecordBatch) -> list[Key]:
             column = column.cast(pa.timestamp(column.type.unit, "UTC"))
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
-        columns.append(column.to_pylist())
+        columns.append(to_python(column))
     return list(zip(*columns, strict=True))
 
 

@@ -10,6 +10,7 @@ from fsql.engines.sql import words
 from fsql.engines.sql.words import DOUBLE, INTEGER, TEXT, Node, sql
 from fsql_udfs.arrays import Array
 from fsql_udfs.kinds import Kind, kind_of
+from fsql_udfs.values import to_arrow
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class Column:
             return sql(":x IS NULL", x=self.value)
         if self.choices is not None:
             return sql(":x = :place", x=self.value, place=self.choices.to_pylist().index(value))
-        return sql(":x = :value", x=self.value, value=self.store(pa.array([value], self.arrow))[0].as_py())
+        return sql(":x = :value", x=self.value, value=self.store(to_arrow([value], self.arrow))[0].as_py())
 
     def bucketed(self, firsts: Array) -> Self:
         """The column with each value rounded down to one of the ascending `firsts`, as stored."""

@@ -16,6 +16,7 @@ from fsql_udfs.cross_sums import NumberSums
 from fsql_udfs.errors import bad_weight
 from fsql_udfs.gram import MOST_PARTS, Gram, Sums, Term
 from fsql_udfs.parts import AtRandom, ByHash, ByRange, Parts
+from fsql_udfs.values import to_python
 
 MOST_PRODUCTS = (
     4 * MOST_LISTED
@@ -43,7 +44,7 @@ def fill_gram(table: SqlTable, gram: Gram) -> None:
     ]
     part = _part(table, gram.parts)
     keys, found = aggregate(rows, "Sum the cross-products of each fold or class", part, measures)
-    parts: Sequence[Hashable] = keys[0].to_pylist() if part else [0]
+    parts: Sequence[Hashable] = to_python(keys[0]) if part else [0]
     for key, row in zip(parts, found, strict=True):
         if row[0] > 0:
             products = np.zeros((len(terms), len(terms)))

@@ -16,6 +16,7 @@ from fsql.engines.sql.words import Node, sql
 from fsql.engines.stream import reduce_batches
 from fsql.progress import Progress
 from fsql_udfs.segments import Key, sizes_of
+from fsql_udfs.values import to_python
 
 # For each accumulator that SQL can fill, `f(table, empty accumulator)`, imported on first use.
 _FILLERS = {
@@ -101,7 +102,7 @@ class SqlTable(Table):
         values, counts = self.fetch("Count each class", query, [column.storage, words.INTEGER])
         if len(values) > most:
             return None
-        return dict(zip(column.restore(values).to_pylist(), counts.to_pylist(), strict=True))
+        return dict(zip(to_python(column.restore(values)), counts.to_pylist(), strict=True))
 
     def _draw(
         self, columns: Sequence[str], label: str | None, rate: float, rare: Mapping[Any, float], seed: int
