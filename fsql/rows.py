@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from math import inf, nextafter
 from typing import Any
 
 import numpy as np
@@ -89,8 +91,10 @@ def _encode_label(column: pa.ChunkedArray) -> Floats:
     y = encode(column)
     column = column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column
     if (pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)) and np.any(np.abs(y) >= 2**53):
-        least = pc.min(column).as_py()
-        return np.array([float(value - least) for value in column.to_pylist()])
+        distinct = pc.unique(column).sort()
+        (least, *others), places = distinct.to_pylist(), pc.index_in(column, distinct).to_numpy()
+        apart = (float(value - least) for value in others)
+        return np.array([*accumulate(apart, lambda a, b: max(nextafter(a, inf), b), initial=0.0)])[places]
     return y
 
 
