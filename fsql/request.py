@@ -22,7 +22,6 @@ from fsql_udfs.segments import Key, ascending
 
 MOST_FEATURES = 100_000
 _COMMON = ("features", "exclude", "weight", "by", "seed")
-_NAME_A_COLUMN = ("groups", "time", "cv")
 
 
 @dataclass(frozen=True)
@@ -193,7 +192,9 @@ class Request:
         return outcomes
 
 
-def _column(table: Table, role: str, name: str) -> str:
+def _column(table: Table, role: str, name: Any) -> str:
+    if np.iterable(name) and not isinstance(name, str):
+        raise FsqlError(f"{role} takes the name of one column of the source, not a {type(name).__name__}.")
     found = choose(f"{role} column", name, table.columns)
     if table.columns[found] is Kind.NESTED:
         raise FsqlError(
@@ -209,5 +210,7 @@ def _any_columns(table: Table, names: Any) -> set[str]:
 
 
 def _named_columns(table: Table, options: Mapping[str, Any]) -> dict[str, str]:
-    names = (name for name in _NAME_A_COLUMN if isinstance(options.get(name), str))
+    """The options that name a column. `cv` may be something else."""
+    names = [name for name in ("groups", "time") if options.get(name) is not None]
+    names += ["cv"] * isinstance(options.get("cv"), str)
     return {name: _column(table, name, options[name]) for name in names}

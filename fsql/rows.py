@@ -94,7 +94,7 @@ def _encode_label(column: pa.ChunkedArray) -> Floats:
         distinct = pc.unique(column).sort()
         (least, *others), places = distinct.to_pylist(), pc.index_in(column, distinct).to_numpy()
         apart = (float(value - least) for value in others)
-        return np.array([*accumulate(apart, lambda a, b: max(nextafter(a, inf), b), initial=0.0)])[places]
+        y = np.array([*accumulate(apart, lambda a, b: max(nextafter(a, inf), b), initial=0.0)])[places]
     return y
 
 

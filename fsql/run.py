@@ -1,7 +1,7 @@
 """What was asked for in a run, and where its rows came from."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -61,7 +61,9 @@ class Origin:
 
 def as_list(names: str | Sequence[str] | None) -> list[str]:
     """One name, several or none, as a list."""
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [] if names is None else [str(names)]
+    return list(names)
 
 
 def plain(value: Any) -> Any:

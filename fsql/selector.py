@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from fsql.engines.frames import readable
 from fsql.engines.memory import MemoryTable
 from fsql.methods import registry
 from fsql.progress import Progress
@@ -64,7 +65,7 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             raise FsqlError("A Selector keeps one set of columns, so it takes no by=; use Client.select.")
         X = self._validated(X, y=None if y is None else "no_validation", ensure_min_samples=2)
         names = list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
-        columns = dict(zip(names, _columns(X), strict=True))
+        columns = dict(zip(names, _columns(readable(X)), strict=True))
         if len(columns) < len(names):
             raise FsqlError("Two columns have the same name; rename one.")
 
@@ -131,7 +132,8 @@ def _columns(X: Any) -> list[Any]:
         return [cells.slice(start, len(X)) for start in range(0, X.size, len(X))]
     if isinstance(X, np.ndarray):
         return [_as_arrow(column) for column in X.T]
-    return list((X.to_arrow() if hasattr(X, "to_arrow") else X).columns)
+    columns = (X.to_arrow() if hasattr(X, "to_arrow") else X).columns
+    return [column.cast(getattr(column.type, "storage_type", column.type)) for column in columns]
 
 
 def _by_column(X: Array) -> Array:

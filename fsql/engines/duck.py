@@ -17,7 +17,8 @@ from fsql.duck_sql import kind_of_type, literal, quote
 from fsql.engines.base import Engine, Table
 from fsql.engines.duck_native import open_native
 from fsql.engines.duck_table import DuckTable, Query
-from fsql.engines.memory import MemoryTable, plain_rows
+from fsql.engines.frames import plain_rows, readable
+from fsql.engines.memory import MemoryTable
 from fsql.names import is_query, parts_of, taken
 from fsql.progress import Progress
 from fsql.secrets import without_secrets
@@ -73,6 +74,7 @@ class DuckEngine(Engine):
         name = f"{type(source).__module__.partition('.')[0]} {type(source).__name__}"
         if isinstance(source, pa.RecordBatchReader):
             source = source.read_all()  # a method may need several passes
+        source = readable(source)
         if (rows := plain_rows(source)) is not None:
             return MemoryTable(rows, name, progress)
         relation = self._relation(source)

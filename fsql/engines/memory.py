@@ -1,9 +1,7 @@
 """Arrow rows that are read without a database: a user's table, a subsample, a training fold."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -23,7 +21,6 @@ from fsql_udfs.values import to_arrow, to_python
 Read = Callable[[list[str]], Iterable[pa.RecordBatch]]  # all rows of some columns, in that order
 
 _LONG_BATCH = 1 << 20
-_PLAIN = ("int", "uint", "float", "double", "bool", "string", "large_string", "date32", "timestamp")
 
 
 class ArrowTable(Table):
@@ -119,23 +116,6 @@ class MemoryTable(ArrowTable):
         self, rows: pa.Table, name: str = "rows in memory", progress: Progress | None = None
     ) -> None:
         super().__init__(rows.schema, lambda names: rows.select(names).to_batches(), name, progress)
-
-
-def plain_rows(source: Any) -> pa.Table | None:
-    """An Arrow, pandas or Polars table, unless it has a type or a name that DuckDB should interpret."""
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pandas and isinstance(source, pandas.DataFrame) and not (source.dtypes == np.dtype(object)).any():
-        with suppress(pa.ArrowException, TypeError):
-            columns = [pa.array(column) for _, column in source.items()]
-            source = pa.table(columns, list(map(str, source.columns)))
-    elif polars and isinstance(source, polars.DataFrame) and polars.Object not in source.dtypes:
-        source = source.to_arrow()
-    if not isinstance(source, pa.Table) or not source.num_columns:
-        return None
-    named = len({name.lower() for name in source.column_names if name}) == source.num_columns
-    return (
-        source if named and all(str(kind).startswith(_PLAIN) for kind in set(source.schema.types)) else None
-    )
 
 
 def _missing(column: pa.Array) -> pa.Array:

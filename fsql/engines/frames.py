@@ -1,0 +1,63 @@
+"""Arrow, pandas and Polars tables as sources."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+_PLAIN = ("int", "uint", "float", "double", "bool", "string", "large_string", "date32", "timestamp")
+_WIDER = {"string_view": pa.large_string(), "binary_view": pa.large_binary(), "halffloat": pa.float32()}
+
+
+def readable(source: Any) -> Any:
+    """A table without the types that DuckDB or Arrow's functions lack. Anything else stays as it is."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(source, pandas.DataFrame):
+        changed = [_of_pandas(pandas, source, place, dtype) for place, dtype in enumerate(source.dtypes)]
+        if any(column is not None for column in changed):
+            columns = (source.iloc[:, at] if column is None else column for at, column in enumerate(changed))
+            source = pandas.concat(columns, axis=1)
+    elif polars and isinstance(source, polars.DataFrame | polars.LazyFrame):
+        kinds = set(source.collect_schema().dtypes())
+        odd = {kind for kind in kinds if str(kind).endswith(("Int128", "Float16"))}
+        source = source.cast(dict.fromkeys(odd, polars.Float64)) if odd else source
+        if polars.Object in kinds:
+            source = source.with_columns(polars.col(polars.Object).map_elements(str, polars.String))
+    elif isinstance(source, pa.Table) and any(_of_arrow(kind) != kind for kind in set(source.schema.types)):
+        source = source.cast(pa.schema(field.with_type(_of_arrow(field.type)) for field in source.schema))
+    return source
+
+
+def _of_pandas(pandas: Any, frame: Any, place: int, dtype: Any) -> Any:
+    """A column's replacement, if it needs one. The bins of `pandas.cut` become text, in their own order."""
+    if isinstance(dtype, pandas.SparseDtype):
+        return frame.iloc[:, place].sparse.to_dense()
+    if isinstance(dtype, pandas.PeriodDtype):
+        return frame.iloc[:, place].dt.to_timestamp()
+    values = dtype.categories.dtype if isinstance(dtype, pandas.CategoricalDtype) else dtype
+    if isinstance(values, pandas.IntervalDtype | pandas.PeriodDtype) or values.kind == "c":
+        return frame.iloc[:, place].astype("category").cat.rename_categories(str)
+    return None
+
+
+def _of_arrow(kind: pa.DataType) -> pa.DataType:
+    return pa.float64() if pa.types.is_decimal256(kind) else _WIDER.get(str(kind), kind)
+
+
+def plain_rows(source: Any) -> pa.Table | None:
+    """An Arrow, pandas or Polars table, unless it has a type or a name that DuckDB should interpret."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(source, pandas.DataFrame) and not (source.dtypes == np.dtype(object)).any():
+        with suppress(pa.ArrowException, TypeError):
+            columns = [pa.array(column) for _, column in source.items()]
+            source = pa.table(columns, list(map(str, source.columns)))
+    elif polars and isinstance(source, polars.DataFrame):
+        source = source.to_arrow()
+    if not isinstance(source, pa.Table) or not source.num_columns:
+        return None
+    named = len({name.lower() for name in source.column_names if name}) == source.num_columns
+    return (
+        source if named and all(str(kind).startswith(_PLAIN) for kind in set(source.schema.types)) else None
+    )
