@@ -112,6 +112,13 @@ def test_many_small_segments_are_fetched_in_shares(client, monkeypatch):
     engine_checks.check_small_segments(client, "churn", churn(), monkeypatch)
 
 
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMP_NTZ"])
+def test_far_dates_are_segments(spark, client, kind):
+    days = ", ".join(f"{kind} '{day}'" for day in ("0001-01-01", "1500-01-01", "9999-12-31"))
+    rows = spark.range(0, 30, 1, 1).selectExpr(f"array({days})[int(id % 3)] AS day", "id AS x", "id % 2 AS y")
+    assert [one.rows for one in client.rank(rows, "y", "tree", by="day").values()] == [10, 10, 10]
+
+
 def test_store_and_partitions(spark, client):
     engine_checks.check_store(client, "churn", "scores", "slim")
     engine_checks.check_partitions(client, "churn", churn(), "regions")

@@ -22,6 +22,7 @@ from fsql_udfs.values import to_python
 
 _FAN_IN = 8  # summaries that meet at one node of the tree
 _BUNDLE = 64  # columns; the JVM does not compile a much longer method
+_DATED = (types.DateType, types.TimestampType, types.TimestampNTZType)
 _BUNDLED = (types.IntegralType, types.FloatType, types.DoubleType)
 _TIMES = (types.DatetimeType, types.AnsiIntervalType)
 
@@ -131,11 +132,11 @@ class SparkTable(Table):
         return F.when(~F.isnan(value), value) if floating else value
 
     def _holds(self, name: str, value: Any) -> Column:
-        # Python's datetimes without a zone would be read in the driver's.
-        local = isinstance(self._fields[name][1], types.TimestampNTZType) and value is not None
-        return self._class(name).eqNullSafe(
-            F.lit(str(value)).cast("timestamp_ntz") if local else F.lit(value)
-        )
+        data_type = self._fields[name][1]
+        if isinstance(data_type, _DATED) and value is not None:
+            # As an object, it would pass through the driver's time zone and Java's Julian calendar.
+            return self._class(name).eqNullSafe(F.lit(str(value)).cast(data_type))
+        return self._class(name).eqNullSafe(F.lit(value))
 
 
 def kind_of_type(data_type: types.DataType) -> Kind:
