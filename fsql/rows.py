@@ -66,9 +66,11 @@ def load_rows(task: Task, max_rows: int, also: Sequence[str] = ()) -> Rows:
     x = np.empty((arrow.num_rows, len(task.features)), order="F")
     categorical = np.array([not task.table.columns[feature].ordered for feature in task.features], bool)
 
+    columns = arrow.columns
+
     def fill(positions: Sequence[int]) -> None:
         for position in positions:
-            x[:, position] = encode(arrow[task.features[position]])
+            x[:, position] = (encode if categorical[position] else as_numbers)(columns[position])
 
     shares = cores() if len(x) > _WORTH_THREADS else 1
     parallel_map(fill, [range(first, x.shape[1], shares) for first in range(shares)])

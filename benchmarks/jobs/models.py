@@ -66,6 +66,23 @@ def sparse_logistic(x, y):
     return LogisticRegressionCV(n_jobs=cores(), **options).fit(scale(x), y).coef_[0]
 
 
+def by_segment(count=1000):
+    x, y, client = planted(500_000)
+    part = np.arange(len(y)) % count
+    source = f"SELECT *, rowid % {count} AS part FROM t"
+
+    def loop():
+        members = np.split(np.argsort(part, kind="stable"), count)
+        return np.array([LogisticRegression().fit(scale(x[at]), y[at]).coef_[0] for at in members])
+
+    seconds, segments = timed(lambda: client.rank(source, "y", "linear", by="part"))
+    peer_seconds, slopes = timed(loop, warm=False)
+    ours = [[scores[f"x{j}"] for j in range(x.shape[1])] for scores in segments.scores.values()]
+    job = f"logistic regression in each of {count:,} segments, 500,000 rows"
+    agree = np.allclose(ours, np.abs(slopes), atol=0.02)
+    return Comparison(job, "client", seconds, "a loop over scikit-learn", peer_seconds, 2, agree)
+
+
 def run():
     x, y, client = planted(50_000)
     yield compare(
@@ -122,4 +139,5 @@ def run():
         lambda: 1 / RFE(Ridge(), n_features_to_select=1).fit(x, y).ranking_,
         2,
     )
+    yield by_segment()
     yield Figure("lasso on 10M rows by 50 columns: peak memory", alone(LONG_LASSO)[1], "MB", 1024)

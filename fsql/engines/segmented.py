@@ -9,6 +9,7 @@ import pyarrow as pa
 from fsql.engines.base import Table
 from fsql.engines.memory import MemoryTable
 from fsql_udfs.segments import Key, Numbering
+from fsql_udfs.threads import parallel_map
 
 _BYTES_AT_ONCE = 1 << 28
 _MEASURED_ROWS = 10_000
@@ -49,7 +50,7 @@ def _split(rows: pa.Table, by: Sequence[str]) -> Iterator[tuple[Key, pa.Table]]:
     """Each segment's rows, in their order; none if Arrow cannot compute with some column."""
     if any(isinstance(kind, pa.BaseExtensionType) for kind in rows.schema.types):
         return
-    numbering, rows = Numbering(), rows.combine_chunks()
-    numbers = numbering.number_all(rows.select(by).to_batches())
-    members = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))
-    yield from zip(numbering.keys, map(rows.take, members), strict=False)
+    numbers = (numbering := Numbering()).number_all(rows.select(by).combine_chunks().to_batches())
+    order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+    rows = pa.table(parallel_map(lambda column: column.take(order), rows.columns), rows.column_names)
+    yield from zip(numbering.keys, map(rows.slice, np.cumsum(sizes) - sizes, sizes), strict=True)

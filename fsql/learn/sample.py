@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import isfinite
 from typing import Any, Self
 
 import numpy as np
@@ -158,15 +159,16 @@ def as_scores(
         name: [None if item != item else item for item in np.asarray(some).tolist()]
         for name, some in extra.items()
     }
+    scores = [value if isfinite(value) else None for value in np.asarray(values, np.float64).tolist()]
     return [
         FeatureScore(
             feature,
-            float(value) if np.isfinite(value) else None,
-            note=note or (None if np.isfinite(value) else "the model could not score this column"),
+            score,
+            note=note or ("the model could not score this column" if score is None else None),
             constant=note is not None,
             extra={name: some[position] for name, some in columns.items()},
         )
-        for position, (feature, value, note) in enumerate(zip(features, values, idle, strict=True))
+        for position, (feature, score, note) in enumerate(zip(features, scores, idle, strict=True))
     ]
 
 

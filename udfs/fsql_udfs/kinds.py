@@ -27,6 +27,7 @@ class Kind(IntEnum):
         return self <= Kind.BOOLEAN
 
 
+_DOUBLE = pa.float64()
 _EXTENSIONS = {
     "arrow.bool8": Kind.BOOLEAN,
     "bignum": Kind.NUMBER,
@@ -54,6 +55,8 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
 
 def as_numbers(column: pa.Array | pa.ChunkedArray) -> Floats:
     """An ordered column as doubles, with NaN for NULL. Dates count days; times count their own ticks."""
+    if column.type == _DOUBLE:
+        return np.asarray(column.to_numpy(zero_copy_only=False))
     if pa.types.is_interval(column.type):
         spans = [(np.nan,) * 3 if span is None else span for span in column.to_pylist()]
         return np.asarray(np.array(spans, np.float64).reshape(-1, 3) @ [30 * 86_400e6, 86_400e6, 1e-3])
