@@ -96,7 +96,8 @@ class _Rehearsal(ArrowTable):
         found = dict(zip(values[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True))
         return found if len(found) <= most else None
 
-    def _stop(self, names: list[str]) -> list[pa.RecordBatch]:
+    @staticmethod  # a bound method would make a cycle, which would keep the sieve from the next run
+    def _stop(names: list[str]) -> list[pa.RecordBatch]:
         raise _AskedError
 
 
