@@ -65,12 +65,11 @@ def load_rows(task: Task, max_rows: int, also: Sequence[str] = ()) -> Rows:
         arrow, weights = arrow.filter(weights > 0), weights[weights > 0]
     x = np.empty((arrow.num_rows, len(task.features)), order="F")
     categorical = np.array([not task.table.columns[feature].ordered for feature in task.features], bool)
-
-    columns = arrow.columns
+    columns = arrow.columns  # the features come first
 
     def fill(positions: Sequence[int]) -> None:
         for position in positions:
-            x[:, position] = (encode if categorical[position] else as_numbers)(columns[position])
+            x[:, position] = encode(columns[position])
 
     shares = cores() if len(x) > _WORTH_THREADS else 1
     parallel_map(fill, [range(first, x.shape[1], shares) for first in range(shares)])

@@ -68,13 +68,11 @@ def as_list(names: str | Sequence[str] | None) -> list[str]:
 
 def plain(value: Any) -> Any:
     """A value as strict JSON can hold it. Objects, such as estimators, become their description."""
-    if value is None or type(value) in (str, int):
-        return value
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    if isinstance(value, str | int | float):
+    if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}

@@ -14,11 +14,11 @@ from fsql.methods import registry
 from fsql.progress import Progress
 from fsql.request import Request
 from fsql.result import Result
-from fsql_udfs.arrays import Array, Bools, Ints
+from fsql_udfs.arrays import Bools
 from fsql_udfs.errors import FsqlError, choose
-from fsql_udfs.threads import cores, parallel_map
+from fsql_udfs.transpose import by_column
 
-_CELLS_AT_ONCE = 1 << 16
+_WORTH_THREADS = 1 << 20  # cells
 _PER_ROW = {"sample_weight": "weight", "groups": "groups", "time": "time"}  # argument of fit: option
 
 
@@ -128,26 +128,12 @@ def _columns(X: Any) -> list[Any]:
     if hasattr(X, "iloc"):
         return [_as_arrow(column) for _, column in X.items()]
     if isinstance(X, np.ndarray) and X.dtype.kind in "iuf" and X.dtype.isnative and X.itemsize <= 8:
-        cells = pa.array(_by_column(X).ravel())
+        cells = pa.array(by_column(X, X.size > _WORTH_THREADS).ravel())
         return [cells.slice(start, len(X)) for start in range(0, X.size, len(X))]
     if isinstance(X, np.ndarray):
         return [_as_arrow(column) for column in X.T]
     columns = (X.to_arrow() if hasattr(X, "to_arrow") else X).columns
     return [column.cast(getattr(column.type, "storage_type", column.type)) for column in columns]
-
-
-def _by_column(X: Array) -> Array:
-    """The transpose, row-major. NumPy's own copy would miss the processor's cache at every cell."""
-    if X.flags.f_contiguous:
-        return X.T
-    turned, step = np.empty(X.shape[::-1], X.dtype), max(64, _CELLS_AT_ONCE // X.shape[1])
-
-    def fill(starts: Ints) -> None:
-        for start in starts:
-            turned[:, start : start + step] = X[start : start + step].T
-
-    parallel_map(fill, np.array_split(np.arange(0, len(X), step), cores()), X.size > 16 * _CELLS_AT_ONCE)
-    return turned
 
 
 def _as_arrow(values: Any) -> Any:

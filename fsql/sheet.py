@@ -54,7 +54,7 @@ class Sheet:
     def of(cls, keys: Sequence[Key], outcomes: Sequence[Outcome]) -> Self:
         """The scores of some outcomes, in the order that they are in."""
         cells = np.empty((len(outcomes), max((len(one.scores) for one in outcomes), default=0)), CELL)
-        for row, one in zip(cells, outcomes if cells.size else (), strict=False):
+        for row, one in zip(cells, outcomes, strict=True):
             row[: len(one.scores)] = cells_of(one.scores, one.selected or ())
         counts = np.array([(one.rows, one.rows_skipped) for one in outcomes], np.int64).reshape(-1, 2)
         return cls(keys, cells, counts[:, 0], counts[:, 1], outcomes)

@@ -102,10 +102,8 @@ def _sheet(rows: pa.Table) -> tuple[list[str], Sheet]:
     owners = rows["segment"].combine_chunks().dictionary_encode("encode").indices.to_numpy()
     starts = np.flatnonzero(np.diff(owners, prepend=-1))
     heads = rows.select(["segment", "details", "rows", "n_skipped", "sampled_from"]).take(starts).to_pylist()
-    segments, outcomes = (
-        [dict(json.loads(head["segment"] or "{}")) for head in heads],
-        [*map(_outcome, heads)],
-    )
+    segments = [dict(json.loads(head["segment"] or "{}")) for head in heads]
+    outcomes = list(map(_outcome, heads))
     places = owners, np.arange(len(rows)) - starts[owners]
     cells = np.tile(cells_of([FeatureScore("")]), (len(starts), places[1].max() + 1))
     cells["feature"] = None

@@ -66,7 +66,7 @@ def test_each_is_a_class_a_period_and_a_group(con):
         assert run("moment").scores == pytest.approx(run("place").scores)
 
 
-def test_a_report_names_an_infinite_date(tmp_path):
+def test_a_report_takes_an_infinite_date(tmp_path):
     source = """SELECT if(i % 2, 'infinity', '2026-01-01')::DATE AS valid_to, (i % 2 + i % 7) > 3 AS y
         FROM range(200) r(i)"""
     page = fsql.Client().report(source, "y", tmp_path / "report.html").read_text(encoding="utf-8")

@@ -40,7 +40,8 @@ def test_scikit_learns_checks_of_column_names(check):
 
 @pytest.mark.parametrize("method", ["mi", "anova", "auc", "mrmr", "lasso", "tree", "relieff", "mic"])
 def test_an_array_in_any_order_scores_as_a_table(method, monkeypatch):
-    monkeypatch.setattr("fsql.selector._CELLS_AT_ONCE", 50)
+    monkeypatch.setattr("fsql_udfs.transpose._CELLS_AT_ONCE", 50)
+    monkeypatch.setattr("fsql.selector._WORTH_THREADS", 800)
     rows = churn(300).to_pandas()
     x = rows[["tenure", "usage_gb", "noise", "monthly_fee"]].astype(np.float32)
     wanted = Selector(method).fit(x, rows["label"]).scores_

@@ -4,14 +4,12 @@ import pickle
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from fsql_udfs.accumulator import Accumulator
 from fsql_udfs.arrays import Array
 from fsql_udfs.errors import FsqlError
-
-_STRIP = 512  # rows that stay in the processor's cache
+from fsql_udfs.transpose import by_column
 
 
 def fold(
@@ -47,11 +45,7 @@ def _unbundled(sent: pa.Array, count: int) -> list[pa.Array]:
 
 
 def _transposed(values: pa.Array, count: int) -> Array:
-    rows = values.to_numpy(zero_copy_only=False).reshape(-1, count)
-    columns = np.empty(rows.shape[::-1], rows.dtype)
-    for start in range(0, len(rows), _STRIP):
-        columns[:, start : start + _STRIP] = rows[start : start + _STRIP].T
-    return columns
+    return by_column(values.to_numpy(zero_copy_only=False).reshape(-1, count))
 
 
 def _in_utc(column: pa.Array) -> pa.Array:

@@ -10,6 +10,7 @@ from fsql_udfs import layouts as lay
 from fsql_udfs.arrays import Array
 from fsql_udfs.kernels.columns import COLUMN
 from fsql_udfs.kinds import Kind, kind_of
+from fsql_udfs.values import TICKS_A_SECOND
 
 _PLAIN = {
     "int8": lay.INT8,
@@ -31,7 +32,6 @@ _PLAIN = {
     "large_binary": lay.TEXT_64,
 }
 _BY_BITS = {32: lay.INT32, 64: lay.INT64, 128: lay.INT128}
-_TICKS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 class Columns:
@@ -79,6 +79,6 @@ def _form(arrow_type: pa.DataType) -> tuple[int, int, float, float] | None:
         layout = layouts.get(getattr(arrow_type, "type_name", ""))
         return None if layout is None else (layout, kind, 1.0, 1.0)
     if (kind is Kind.TIME or pa.types.is_decimal(arrow_type)) and arrow_type.bit_width in _BY_BITS:
-        ticks = _TICKS[getattr(arrow_type, "unit", "s")]
+        ticks = float(TICKS_A_SECOND[getattr(arrow_type, "unit", "s")])
         return _BY_BITS[arrow_type.bit_width], kind, 10.0 ** getattr(arrow_type, "scale", 0), ticks
     return None

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fsql_udfs.arrays import Bools, Ints
 
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
 
 
@@ -55,7 +55,7 @@ def to_arrow(values: Sequence[Any], kind: pa.DataType | None = None) -> pa.Array
 
 
 def _are_odd(ticks: Ints, kind: pa.DataType) -> Bools:
-    days = ticks if kind == pa.date32() else ticks // (86_400 * _PER_SECOND[kind.unit])
+    days = ticks if kind == pa.date32() else ticks // (86_400 * TICKS_A_SECOND[kind.unit])
     margin = getattr(kind, "tz", None) not in (None, "UTC")  # its zone may take it into the next day
     first, last = (0, 0) if pa.types.is_time(kind) else (_FIRST_DAY + margin, _LAST_DAY - margin)
     odd = (days < first) | (days > last) | _infinite(ticks, kind)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fsql.learn.coefficients import margin_metric
 from fsql.learn.design import Design
 from fsql.learn.encoding import Encoder
 from fsql.learn.estimators import Model, scoring_name
@@ -13,7 +14,6 @@ from fsql.learn.folds import Fold
 from fsql.learn.grams import FoldGrams, Split, Usage
 from fsql.learn.linear_form import LinearForm, linear_form
 from fsql.learn.logistic import fit_logistic
-from fsql.learn.metrics import Metric, of_margins
 from fsql.learn.sample import Holdout, Sample, idle_notes, moments_or_rows, row_limit
 from fsql.learn.trials import Trial
 from fsql.methods.base import Task
@@ -94,9 +94,7 @@ def _from_rows(trial: Trial, logistic: bool, sample: Sample, fold: Fold | None) 
         sample.y[test],
         sample.weights(test),
     )
-    metric: Metric | None = None
-    if logistic and isinstance(trial.scoring, str):
-        metric = of_margins(trial.scoring, sample.classes, True)
+    metric = margin_metric(trial) if logistic else None
     if not (logistic and len(np.unique(y)) == sample.classes and (fold is None or metric is not None)):
         x, test_x = (encoder.transform(sample.rows.x, at) for at in (train, test))
 

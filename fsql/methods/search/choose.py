@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fsql.learn import metrics
+from fsql.learn.coefficients import margin_metric
 from fsql.learn.estimators import choose_model, classifies, scoring_name
 from fsql.learn.grams import FoldGrams, Usage, can_scan
 from fsql.learn.linear_form import linear_form
@@ -80,9 +80,8 @@ class CrossValidation:
         )
         data = sample.folded(task, model, self.scoring)
         own = cache(lambda: EstimatorObjective(data, sample.usage, self.jobs, self.timed))
-        if form and not quick and isinstance(data.trial.scoring, str):
-            metric = metrics.of_margins(data.trial.scoring, data.trial.classes, form.logistic)
-            quick = metric and MarginObjective(data, sample.usage, form, metric)
+        if form and not quick and (metric := margin_metric(data.trial)):
+            quick = MarginObjective(data, sample.usage, form, metric)
         if self.fast and not form:
             quick = NeighbourObjective.of(data, sample.usage, own)
         if quick is None:
