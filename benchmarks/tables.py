@@ -1,11 +1,16 @@
-"""The shapes of table that the sweep runs on. Three of the columns x0, x1, ... drive the label y."""
+"""Generated tables: loans, and the shapes of the sweep, in which three of x0, x1, ... drive the label y."""
 
+import os
+import runpy
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from harness import database
 
 TOO_LONG = (
     "sbs",
@@ -17,6 +22,22 @@ TOO_LONG = (
     "boruta",
     "univariate_forest",
 )  # on 10,000 columns, many minutes for either side
+
+
+@cache
+def loans():
+    """A connection with 500,000 loans by 300 columns, or None without the reference data.
+
+    The label is `bad`. The table `raw` has keys and leaks, and `clean` has not.
+    """
+    if not (folder := os.environ.get("FSQL_REFERENCE_DATA")):
+        return None
+    credit = runpy.run_path(str(Path(folder, "credit.py")))
+    con = database(raw=credit["credit"]())
+    con.execute(
+        f"CREATE TABLE clean AS SELECT * EXCLUDE ({', '.join(credit['KEYS'] + credit['LEAKS'])}) FROM raw"
+    )
+    return con
 
 
 def digits(x, rng):

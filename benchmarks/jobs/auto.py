@@ -1,11 +1,8 @@
 """The time and memory of `select`'s default method. `benchmarks/selection.py` measures how well it chooses."""
 
-import os
-import runpy
-from pathlib import Path
-
 import lightgbm
-from harness import Comparison, Figure, alone, database, timed
+from harness import Comparison, Figure, alone, timed
+from tables import loans
 
 import fsql
 
@@ -17,14 +14,7 @@ assert sorted(fsql.Client().select(rows, "y", exclude="i").selected) == ["x0", "
 """
 
 
-def on_loans(generator):
-    """`generator` is the reference data's `credit.py`, which makes 500,000 loans with 300 columns."""
-    credit = runpy.run_path(generator)
-    con = database(raw=credit["credit"]())
-    con.execute(
-        f"CREATE TABLE clean AS SELECT * EXCLUDE ({', '.join(credit['KEYS'] + credit['LEAKS'])}) FROM raw"
-    )
-
+def on_loans(con):
     def one_fit():
         x = con.table("clean").df()
         y, texts = x.pop("bad"), x.select_dtypes(["str", "boolean"]).columns
@@ -44,8 +34,8 @@ def on_loans(generator):
 
 
 def run():
-    if folder := os.environ.get("FSQL_REFERENCE_DATA"):
-        yield from on_loans(str(Path(folder, "credit.py")))
+    if loans():
+        yield from on_loans(loans())
     yield Figure(
         "select on 100M generated rows by 50 columns: peak memory", alone(ON_100M_ROWS)[1], "MB", 2048
     )
