@@ -23,7 +23,7 @@ from fsql_udfs.common.layouts import MOST_WHOLE_NUMBERS
 _ADVICE = "check that it is known before the label is"
 
 # The share of the label that a column explains
-_FEWEST_ROWS = 20  # a smaller table gives no evidence
+_FEWEST_ROWS, _FEWEST_EVENTS = 20, 5  # for any evidence: in all, and outside the largest class
 _FEW_VALUES, _MOST_BINS = 10, 100  # the fewest and most bins of a number
 _VALUES_A_BIN = 4  # fewer would let a column that merely tells customers apart look like a leak
 _NUMBER_STRICTNESS = 12  # a numeric label must be this many times closer to fully explained than a class
@@ -141,9 +141,10 @@ class Evidence:
 
 
 def of_classes(counts: Counts) -> Evidence | None:
-    """The evidence on a label of classes, or None if the table is too small or has one class."""
+    """The evidence on a label of classes, or None if the table is too small or has nearly one class."""
     classes, values = int(np.count_nonzero(counts.totals)), int(np.count_nonzero(~counts.absent))
-    if classes < 2 or counts.totals.sum() < _FEWEST_ROWS:
+    rows = counts.totals.sum()
+    if rows < _FEWEST_ROWS or rows - counts.totals.max() < _FEWEST_EVENTS:
         return None
     binned = counts
     if counts.ordered and values > max(MOST_WHOLE_NUMBERS, classes):  # each class fills as many bins

@@ -21,7 +21,7 @@ from fsql.core.rows import Rows, load_rows
 from fsql.core.task import Task
 from fsql_udfs.accumulators.states import keys_of
 from fsql_udfs.common.arrays import Bools, Floats
-from fsql_udfs.common.errors import FsqlError, choose
+from fsql_udfs.common.errors import FsqlError, TooFewRowsError, choose
 from fsql_udfs.common.kinds import Kind
 from fsql_udfs.common.layouts import MOST_WHOLE_NUMBERS
 from fsql_udfs.common.values import value_at
@@ -131,7 +131,7 @@ def audit(
 
     rows = load_rows(task, max_rows, also=as_list(time))
     if not len(rows.x):
-        raise FsqlError(f"{task.table.name} has no rows{' with a label' if task.target else ''} to audit.")
+        raise TooFewRowsError(f"{task.table.name} has no rows{' with a label' if task.target else ''}.")
     sample, label, unlabelled = _Sample(task, rows, max_rows), None, np.arange(0)
     if rows.y is not None:
         label = sample.without_sentinels(SampledColumn(task.label, task.table.columns[task.label], rows.y))

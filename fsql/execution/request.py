@@ -107,9 +107,10 @@ class Request:
     def on(cls, method: Method, task: Task, options: Mapping[str, Any]) -> Self:
         """Another method on a task whose columns are already described."""
         described = {
-            name: getattr(task, name)
-            for name in ("features", "weight", "seed", "problem", "missing", "weight_kind")
+            name: getattr(task, name) for name in ("features", "weight", "seed", "problem", "weight_kind")
         }
+        # A sample may lack some columns that have codes.
+        described["missing"] = {name: own for name, own in task.missing.items() if name in task.table.columns}
         return cls.of(method, task.table, task.target, described | dict(options), task.progress)
 
     @property

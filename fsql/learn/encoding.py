@@ -152,7 +152,8 @@ def _encode(
         target = out[place]
         for row in range(len(at)):
             number = values[row] if abs(values[row]) < np.inf else mean
-            target[row] = ((number if level == _NUMBER else _indicator(values[row], level)) - centre) / scale
+            value = number if level == _NUMBER else _indicator(values[row], level)
+            target[row] = _scaled_deviation(value, centre, scale)
 
 
 @jit()
@@ -210,4 +211,4 @@ def _mean_and_spread(values: Floats, shares: Floats) -> tuple[float, float]:
 @inlined
 def _scaled_deviation(value: float, mean: float, unit: float) -> float:
     """A function of its own, so that the caller's fast-math reordering cannot make it overflow."""
-    return (value - mean) / unit if abs(value) < np.inf else 0.0
+    return (value / 2 - mean / 2) / unit * 2 if abs(value) < np.inf else 0.0

@@ -15,6 +15,7 @@ from fsql_udfs.common.errors import FsqlError, TooFewRowsError
 from fsql_udfs.common.kinds import Kind, as_numbers, kind_of
 
 _MOST_FOLDS = 1_000
+_PERIOD = r"^(19|20)\d\d[-/ ]?([MW]?\d\d|[QH]\d)?$"  # text that sorts by time: 2024-01, 2024-Q1, 2024W07
 
 Fold = tuple[Ints, Ints]  # positions of the training rows and of the test rows
 
@@ -79,7 +80,7 @@ def make_folds(
         places = shuffled_places(rows.y, units, stratify, np.random.default_rng(seed))
         folds = _leave_out(places % whole("cv", cv, 2, _MOST_FOLDS))
     if time_of is not None:
-        folds = [_before_test(fold, time_of, group_of) for fold in folds]
+        folds = [_before_test(fold, time_of, group_of, turn) for turn, fold in enumerate(folds)]
     elif group_of is not None and any(
         np.isin(group_of[test], group_of[train]).any() for train, test in folds
     ):
@@ -125,7 +126,10 @@ def shuffled_places(y: Array, group_of: Ints | None, stratify: bool, rng: np.ran
 def _time_codes(column: pa.ChunkedArray, name: str) -> Ints:
     if kind_of(column.type) is Kind.CATEGORY:
         try:
-            column = column.cast(pa.string()).cast(pa.timestamp("us"))
+            column = column.cast(pa.string())
+            if pc.all(pc.match_substring_regex(column, _PERIOD)).as_py():
+                return dense_codes(column)
+            column = column.cast(pa.timestamp("us"))
         except pa.ArrowException:
             raise FsqlError(f"time column {name!r} holds text; cast it to a date or a number.") from None
     return dense_codes(column)
@@ -150,11 +154,16 @@ def _forward(time_of: Ints, count: int) -> list[Fold]:
     return _leave_out(np.where(time_of >= 0, span[time_of], -1))
 
 
-def _before_test(fold: Fold, time_of: Ints, group_of: Ints | None) -> Fold:
-    """The fold without the training rows that are not earlier than all test rows, or share their groups."""
+def _before_test(fold: Fold, time_of: Ints, group_of: Ints | None, turn: int) -> Fold:
+    """The fold without the training rows that are not earlier than all test rows, or share their groups.
+
+    In panel data, the same groups fill every period. The folds then take turns to test a third of them.
+    """
     train, test = (side[time_of[side] >= 0] for side in fold)
     train = train[time_of[train] < time_of[test].min(initial=len(time_of))]
     if group_of is not None:
+        if 2 * np.isin(group_of[train], group_of[test]).sum() > len(train):
+            test = test[group_of[test] % 3 == turn % 3]
         train = train[~np.isin(group_of[train], group_of[test])]
     return train, test
 

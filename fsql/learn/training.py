@@ -114,6 +114,8 @@ def labels(task: Task, rows: Rows) -> Array:
     if not task.classification:
         if np.isinf(rows.y).any():
             raise FsqlError(f"The label {task.label!r} holds an infinity; filter those rows out.")
+        if not 1e-100 < np.abs(rows.y).max() < 1e100:  # sums of its squares would be 0, or infinite
+            raise FsqlError(f"The label {task.label!r} is too large or too small for a model; rescale it.")
         return rows.y
     classes, codes = np.unique(rows.y, return_inverse=True)
     if len(classes) > MOST_CLASSES:

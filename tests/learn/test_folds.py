@@ -54,6 +54,15 @@ def test_training_rows_are_strictly_earlier(cv):
     assert all(day[train].max() < day[test].min() for train, test in folds)
 
 
+def test_panel_data_is_tested_on_other_groups_in_later_periods():
+    who, month = np.divmod(np.arange(360), 12)
+    rows = rows_of(y=np.zeros(360), who=who, month=[f"2026-{at + 1:02}" for at in month])
+    folds = make_folds(rows, 3, groups="who", time="month")
+    assert [(len(train), len(test)) for train, test in folds] == [(60, 30), (120, 30), (180, 30)]
+    for train, test in folds:
+        assert month[train].max() < month[test].min() and not set(who[train]) & set(who[test])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -233,6 +233,67 @@ def test_tiny_tables(rows, classes):
     assert len(found.selected) <= 2 and all(reasons(found).values()) and found.validation is None
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "recode",
+    [
+        lambda x: np.where(np.abs(x) > 2, x * np.inf, x),
+        lambda x: np.tanh(x) * 1.7e308,
+        lambda x: x * 1e-300,
+        lambda x: pa.array(x, mask=np.arange(len(x)) % 3 == 0),
+    ],
+)
+def test_extreme_and_missing_values(recode):
+    rows = table(1500, 2).drop_columns("a_again").to_pydict()
+    rows |= {name: recode(np.array(rows[name])) for name in ("a", "u")}
+    assert sorted(client.select(pa.table(rows), "y").selected) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("options", "parts", "estimated"),
+    [
+        ({"groups": "p"}, lambda at: at * (at % 4 == 0), True),  # most rows are in one group
+        ({"groups": "p"}, lambda at: at % 2, False),
+        ({"time": "p"}, lambda at: at % 2, False),
+        ({"time": "p"}, lambda at: np.char.add("2026-Q", (at % 4 + 1).astype(str)), True),
+        ({"time": "p", "groups": "who"}, lambda at: at % 12, True),
+    ],
+)
+def test_awkward_groups_and_periods(options, parts, estimated):
+    rows = table(noise=0, p=lambda *_: parts(np.arange(3000)), who=lambda *_: np.arange(3000) // 12)
+    result = client.select(rows, "y", features=["a", "b", "u", "v"], **options)
+    assert sorted(result.selected) == ["a", "b"]
+    assert result.validation["score"] > 0.7 if estimated else result.validation is None
+
+
+def test_an_estimator_is_warned_of_codes_and_can_be_told_of_them():
+    rows = table(1500, 0, id=lambda *_: np.arange(1500)).drop_columns("a_again").to_pydict()
+    rows = pa.table(rows | {"a": np.where(np.random.default_rng(1).random(1500) < 0.1, -999, rows["a"])})
+    assert "missing={'a': [-999]}" in client.select(rows, "y", estimator="logistic").details["warnings"][0]
+    told = client.select(rows, "y", estimator="logistic", missing=[-999])
+    assert sorted(told.selected) == ["a", "b"] and not told.details["warnings"]
+
+
+def test_a_segment_without_labels_gets_no_list():
+    rows = table(1000, 0, new=lambda *_: np.arange(1000) >= 900).to_pydict()
+    rows["y"][900:] = [None] * 100
+    found = client.select(pa.table(rows), "y", by="new").selected
+    assert {"a", "b"} <= set(found[False]) and found[True] == []
+
+
+def test_a_single_event_selects_nothing():
+    for seed in range(8):
+        rows = table(40, seed=seed).drop_columns("y").append_column("y", [np.arange(40) == 0])
+        assert client.select(rows, "y").selected == []
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_a_label_whose_squares_are_out_of_range_is_refused(scale):
+    rows = table(100, classes=0)
+    with pytest.raises(FsqlError, match="rescale"):
+        client.select(rows.drop_columns("y").append_column("y", [rows["y"].to_numpy() * scale]), "y")
+
+
 def test_nothing_usable():
     result = client.select(
         pa.table({"id": range(500), "one": [1] * 500, "y": np.random.default_rng(0).integers(0, 2, 500)}),

@@ -128,8 +128,9 @@ class Booster:
     def z(self, new: Fit, old: Fit) -> float:
         """By how many standard errors `new` has the lower loss. A group's rows count as one observation."""
         gains: Array = self.weights * (old.losses - new.losses).astype(np.float64)
-        gains = gains if self._groups is None else np.bincount(self._groups, gains)
-        return float(gains.sum() / (gains.std() * np.sqrt(len(gains)) + 1e-300))
+        errors = gains - self.weights * (gains.sum() / self.weights.sum())
+        errors = errors if self._groups is None else np.bincount(self._groups, errors)
+        return float(gains.sum() / (np.linalg.norm(errors) + 1e-300))
 
     def _combined(self, columns: tuple[int, ...], folds: list[tuple[Array, Floats, Array]]) -> Fit:
         margins, losses = np.zeros_like(self.targets), np.zeros_like(self.weights)

@@ -1,6 +1,7 @@
 """The method `auto`: screen, choose, estimate the choice on other rows, and explain."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import inf
 from time import monotonic
@@ -25,7 +26,7 @@ from fsql.methods.auto.choice import Choice, Constraints
 from fsql.methods.auto.other_models import fold_score
 from fsql.methods.auto.screening import Screened, screen
 from fsql.methods.auto.sparse import narrow_items
-from fsql_udfs.common.errors import FsqlError
+from fsql_udfs.common.errors import FsqlError, TooFewRowsError
 from fsql_udfs.common.threads import one_blas_thread
 
 _FEWEST_TO_HOLD_OUT = 50  # rows
@@ -79,11 +80,12 @@ def auto(
     with one_blas_thread(), task.progress.bar("choosing columns", 3) as advance:
         choice, validation = None, None
         if flag("estimate", estimate) and len(rows.y) >= _FEWEST_TO_HOLD_OUT and kept:
-            fold = rows.folds()[-1]
-            choice = Choice(task, rows.take(fold[0]), bins.take(fold[0], axis=1), asked)
-            advance(1)
-            validation = {"scoring": score_name} | _validation(choice, rows, bins, fold)
-            advance(1)
+            with suppress(TooFewRowsError):  # two periods, or two groups, can be split only once
+                fold = rows.folds()[-1]
+                choice = Choice(task, rows.take(fold[0]), bins.take(fold[0], axis=1), asked)
+                advance(1)
+                validation = {"scoring": score_name} | _validation(choice, rows, bins, fold)
+                advance(1)
         rarest = np.bincount(rows.y).min() if rows.classes else len(rows.y)
         if choice is None or ((time or rarest < _PLENTY) and not asked.late()):
             choice = Choice(task, rows, bins, asked)
@@ -153,6 +155,9 @@ def _outcome(choice: Choice, screened: Screened) -> Outcome:
     if warnings:
         rest = choice.score([column for column in shares if column not in choice.asked.suspects])
         warnings[-1] += f" Without suspects, the chosen columns score {rest:.3f}."
+    if isinstance(choice.asked.judge, Model):  # trees can split a code off, but other models cannot
+        coded = [name for name in screened.audit.details["sentinels"] if name in names]
+        warnings += [f"`{name}` may mislead the estimator: {audited[name].note}." for name in coded]
     if choice.asked.late():
         warnings.append("The search ran out of max_seconds, so this is the best list so far.")
     return screened.rows.outcome(

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import chain
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -96,7 +95,7 @@ def _draw(
     rows = TrainingRows.load(replace(task, features=tuple(names)), limit, holdout)
     bins = bin_columns(rows.x, rows.categorical, rows.within_strata, BINS)
     keys = [
-        (sha256(column).digest(), np.nansum(values[:100]))
+        (sha256(column).digest(), values[:100].tobytes())
         for column, values in zip(bins, rows.x.T, strict=True)
     ]
     order = sorted(range(len(names)), key=keys.__getitem__)
