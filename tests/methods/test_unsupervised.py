@@ -99,11 +99,10 @@ MATRICES = arrays(float, st.tuples(st.integers(1, 25), st.integers(1, 4)), eleme
 
 @given(MATRICES, st.integers(0, 9))
 def test_laplacian_ignores_row_order_and_matches_the_client(x, seed):
-    scores = laplacian_scores(x)
+    scores = laplacian_scores(x.T.copy(), np.ones(len(x)))
     assert not np.any((scores < 0) | (scores > 2 + 1e-12))
-    assert np.array_equal(
-        laplacian_scores(np.random.default_rng(seed).permutation(x)), scores, equal_nan=True
-    )
+    shuffled = np.random.default_rng(seed).permutation(x)
+    assert np.array_equal(laplacian_scores(shuffled.T.copy(), np.ones(len(x))), scores, equal_nan=True)
     assert np.array_equal(in_order(rank(table(x), "laplacian")), scores, equal_nan=True)
 
 

@@ -53,6 +53,8 @@ def queries():
     for pair in PAIRS:
         yield f"SELECT fs_mic({pair}), fs_mice({pair}, NULL, weight) FROM t WHERE i < 600 GROUP BY i < 5 ORDER BY i < 5"
     yield "SELECT fs_su('u' || if(i % 9, i, 0), i % 3) FROM range(1200000) r(i)"  # enough to be pooled
+    for rows, group in ((700, "i < 0"), (700, "i % 40"), (20, "i")):
+        yield f"SELECT fs_laplacian([real, -real, weight, 1, NULL]) FROM t WHERE i < {rows} GROUP BY {group} ORDER BY {group}"
     for method in ("chi2", "auc", "variance"):
         yield f"SELECT fs_ranking(t, 'flag', '{method}', 'weight') FROM t WHERE i < 5000 GROUP BY ROLLUP (class) ORDER BY ALL"
     for method in ("relevance", "ks", "t_test"):

@@ -71,11 +71,32 @@ def test_the_command_line_gets_help_and_clear_errors(shell):
     )
     assert {row["function"] for row in shell("FROM fs_help()")} == {row["function_name"] for row in public}
     for call, message in {
-        "fs_laplacian([tenure])": "needs Python",
+        "fs_laplacian(range(label + 1))": "one length",
         "fs_auc(tenure, plan)": "two classes",
     }.items():
         with pytest.raises(duckdb.Error, match=message):
             shell(f"SELECT {call} FROM churn")
+
+
+def test_laplacian_scores_in_the_command_line_are_the_clients(shell):
+    names = ["tenure", "monthly_fee", "usage_gb", "noise"]
+    call = f"fs_laplacian([{', '.join(names)}])"
+    grouped = shell(f"SELECT region, {call} AS scores FROM churn GROUP BY ROLLUP (region) ORDER BY region")
+    for row in grouped:
+        rows = churn().filter(pc.field("region") == row["region"]) if row["region"] else churn()
+        wanted = fsql.Client().rank(rows, method="laplacian", features=names).scores
+        assert row["scores"] == pytest.approx([*map(wanted.get, names)], rel=1e-9)
+    windowed = (
+        f"SELECT DISTINCT region, {call} OVER (PARTITION BY region) AS scores FROM churn ORDER BY region"
+    )
+    assert shell(windowed) == grouped[:-1]
+
+
+def test_laplacian_scores_of_next_to_nothing(routed):
+    calls = "fs_laplacian([i]), fs_laplacian([]), fs_laplacian(if(i < 0, [i], NULL)), fs_laplacian([NULL, i])"
+    assert routed.sql(f"SELECT {calls} FROM range(2) t(i)").fetchall() == [([2], [], None, [None, 2])]
+    assert routed.sql(f"SELECT {calls} FROM range(1) t(i)").fetchall() == [([None], [], None, [None, None])]
+    assert routed.sql(f"SELECT {calls} FROM range(0) t(i)").fetchall() == [(None,) * 4]
 
 
 @pytest.mark.parametrize("weight", [None, "support_calls"])

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -71,7 +70,7 @@ def mcfs(
 def _sharpened(points: Points, options: GraphOptions) -> Points:
     """The points with their rougher columns shrunk, so that noise joins fewer rows of different clusters."""
     roughness = np.fmax(point_scores(points, options.graph(points)), np.finfo(np.float64).eps)
-    return replace(points, x=points.x * np.maximum((roughness.min() / roughness) ** 2, _LEAST_STRETCH))
+    return points._replace(x=points.x * np.maximum((roughness.min() / roughness) ** 2, _LEAST_STRETCH))
 
 
 def _lassos(x: Floats, targets: Floats, size: int) -> Iterator[Floats]:

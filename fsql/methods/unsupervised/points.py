@@ -1,6 +1,6 @@
 """What the unsupervised methods share: a raw table as points, and scores back on its columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,8 @@ class GraphOptions:
 
     def graph(self, points: Points) -> Graph:
         """The graph of two or more points."""
-        graph = neighbour_graph(points, self.neighbors, self.kernel, self.width, self.self_loops)
+        kernel = KERNELS.index(self.kernel)
+        graph = neighbour_graph(points, self.neighbors, kernel, self.width or 0.0, self.self_loops)
         if self.width is not None and not np.any(graph.heads != graph.tails):
             raise FsqlError(f"With width={self.width:g} every edge has weight 0; raise it or leave it out.")
         return graph
@@ -89,7 +90,7 @@ class PointSet:
         categorical = self.rows.categorical[self.owner]
         if not categorical.any():
             return self.points
-        return replace(self.points, x=self.points.x * np.where(categorical, _CATEGORY_STRETCH, 1))
+        return self.points._replace(x=self.points.x * np.where(categorical, _CATEGORY_STRETCH, 1))
 
     def lengths(self, loadings: Floats) -> Floats:
         """For each feature, the Euclidean length of the loadings of its columns."""

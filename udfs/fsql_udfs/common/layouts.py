@@ -69,12 +69,11 @@ FREQUENCY, SAMPLING = 1, 2  # kinds of weight; 0 leaves it to the weights
     INTERRUPTED,
     MIXED_LISTS,
     BAD_LABEL,
-    NEEDS_PYTHON,
     BAD_ROW,
     BAD_NAME,
     BAD_METHOD,
     MIXED_NAMES,
-) = range(16)
+) = range(15)
 PROBLEMS = {
     FAILED: "fsql's summaries do not fit in memory: they may take half of DuckDB's memory_limit. Use "
     "fsql.Client, which takes several passes; or use fewer columns, groups or threads, or a shorter window "
@@ -89,7 +88,6 @@ PROBLEMS = {
     MIXED_LISTS: "fs_laplacian needs lists of one length: an entry for each column, NULL if it is missing.",
     BAD_LABEL: "This score needs a label with two classes; fs_corr and fs_spearman also take a number. "
     "Use a condition as the label, such as status = 'lost'; or use fs_relevance, which takes any label.",
-    NEEDS_PYTHON: "This function needs Python. Call it on a connection from fsql.connect or fsql.register.",
     BAD_ROW: "fs_ranking takes a whole row with some feature, as in SELECT fs_ranking(t, 'label') FROM t.",
     BAD_NAME: "The target or the weight of fs_ranking is not the name of a column in the row.",
     BAD_METHOD: "The method of fs_ranking must be a one-column score, such as 'chi2'. See FROM fs_help().",

@@ -17,12 +17,13 @@ from fsql_udfs.compiler.jit import DECLARED, Declaration, Function, callable_fro
 def standalone(*parameters: Any) -> Callable[[Function], Function]:
     """Declare a function with these types of parameter, and with the type of result that it annotates.
 
-    `signatures.forms_of` lists the types; a `record_type` is one too. Python can call the function only if
-    every parameter is an `int`.
+    `signatures.forms_of` lists the types; a `record_type` is one too. If none are given, they are those that
+    it annotates. Python can call the function only then, or if every parameter is an `int`.
     """
 
     def declare(function: Function) -> Function:
-        return cast(Function, callable_from_python(Declaration("standalone", function, {}, parameters)))
+        declaration = Declaration("standalone", function, {}, parameters or None)
+        return cast(Function, callable_from_python(declaration))
 
     return declare
 

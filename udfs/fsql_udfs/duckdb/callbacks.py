@@ -10,14 +10,24 @@ import numpy as np
 from fsql_udfs.common import layouts
 from fsql_udfs.compiler.foreign import c_function, call, constants, static
 from fsql_udfs.compiler.jit import Record, inlined, inner, jit
-from fsql_udfs.compiler.memory import WORD, add_atomically, int64s, record, stack, zero
+from fsql_udfs.compiler.memory import WORD, add_atomically, float64s, int64s, record, stack, zero
 from fsql_udfs.compiler.standalone import standalone
 from fsql_udfs.duckdb.failures import COMBINED, DROPPED, GROUP_BYTES, any_marked, drop, mark_combined
+from fsql_udfs.duckdb.laplacian import write_laplacians
 from fsql_udfs.duckdb.linking import linked
 from fsql_udfs.duckdb.ranking import feed_ranking, write_rankings
 from fsql_udfs.duckdb.scans import feed_scan, merge_scans, plan_in, release_scan, scanned_at
 from fsql_udfs.duckdb.scoring import write_scores
-from fsql_udfs.duckdb.vectors import data_of, describe, entries_of, size_of, validity_of, vector_of
+from fsql_udfs.duckdb.vectors import (
+    data_of,
+    describe,
+    entries_of,
+    numbers_of,
+    set_number,
+    size_of,
+    validity_of,
+    vector_of,
+)
 from fsql_udfs.kernels import driver, feeding
 from fsql_udfs.kernels.input.columns import COLUMN, column_at
 from fsql_udfs.kernels.requests import INPUT, input_at
@@ -27,7 +37,7 @@ _info_of = linked("aggregate_function_get_extra_info", 1)
 _set_error = linked("aggregate_function_set_error", 2, "void")
 _messages = constants("", *(text for _, text in sorted(layouts.PROBLEMS.items())))
 
-SCORE, TEST, RANKING, SCAN, LAPLACIAN = range(5)  # the kinds of aggregate; Python finishes the last two
+SCORE, TEST, RANKING, SCAN, LAPLACIAN = range(5)  # the kinds of aggregate
 # One overload of an aggregate. Label, bins and weight are places among its arguments, or 0.
 CALL, call_at = record(
     kind=np.int64,
@@ -48,16 +58,8 @@ PYTHON, _python_at = record(
     exiting=np.int64,  # set once Python may no longer be called
 )
 _python = static("python", PYTHON.itemsize // WORD)
-# A request that Python write the results of `count` groups to a vector, from `offset` on.
-ANSWER, _answer_at = record(
-    info=np.int64,
-    kind=np.int64,
-    groups=np.int64,
-    vector=np.int64,
-    count=np.int64,
-    offset=np.int64,
-    done=np.int64,
-)
+# A request that Python take the scans of `count` groups, and write a double for each at `numbers`.
+ANSWER, _answer_at = record(info=np.int64, groups=np.int64, numbers=np.int64, count=np.int64, done=np.int64)
 
 _COLUMN_BYTES, _INPUT_BYTES, _ANSWER_BYTES = COLUMN.itemsize, INPUT.itemsize, ANSWER.itemsize
 
@@ -179,8 +181,11 @@ def finalise(info: int, groups: int, vector: int, count: int, offset: int) -> in
             problem = write_scores(spec.recipe, spec.family, spec.kind == TEST, groups, count, vector, offset)
         elif spec.kind == RANKING:
             problem = write_rankings(groups, count, vector, offset)
+        elif spec.kind == SCAN:
+            problem = _hand_to_python(info, groups, vector, count, offset)
         else:
-            problem = _ask_python(spec, info, groups, vector, count, offset)
+            write_laplacians(groups, count, vector, offset)
+            problem = layouts.OK
     except Exception:
         problem = layouts.FAILED
     if problem:
@@ -189,18 +194,20 @@ def finalise(info: int, groups: int, vector: int, count: int, offset: int) -> in
 
 
 @inlined
-def _ask_python(spec: Record, info: int, groups: int, vector: int, count: int, offset: int) -> int:
-    """Have Python write the answers. If it does not say that it did, the query fails."""
-    request = stack(_ANSWER_BYTES)
+def _hand_to_python(info: int, groups: int, vector: int, count: int, offset: int) -> int:
+    """Finish `_fs_scan`. If Python does not say that it did, the query fails."""
+    request, numbers = stack(_ANSWER_BYTES), numbers_of(vector)
     python, answer = _python_at(_python()), _answer_at(request)
     if not python.finish:
-        return layouts.NEEDS_PYTHON
-    answer.info, answer.kind, answer.groups, answer.vector = info, spec.kind, groups, vector
-    answer.count, answer.offset, answer.done = count, offset, False
+        return layouts.BAD_PLAN
+    answer.info, answer.groups, answer.numbers = info, groups, numbers[0] + WORD * offset
+    answer.count, answer.done = count, False
     add_atomically(_python(), 1)
     if not python.exiting:
         call(python.finish, request)
     add_atomically(_python(), -1)
+    for i in range(count):
+        set_number(numbers, offset + i, float64s(answer.numbers)[i])
     return layouts.OK if answer.done else layouts.INTERRUPTED
 
 

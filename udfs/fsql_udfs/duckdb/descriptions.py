@@ -20,5 +20,5 @@ HELP_ROWS = (
         "every column, best first: SELECT unnest(fs_ranking(t, 'label', 'chi2'), recursive := true) FROM t",
     ),
     *map(_row, AGGREGATES),
-    ("fs_laplacian", "aggregate", "list", "Laplacian score of each entry of a list; needs Python"),
+    ("fs_laplacian", "aggregate", "list", "Laplacian score of each entry of a list"),
 )

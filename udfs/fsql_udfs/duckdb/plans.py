@@ -6,11 +6,9 @@ A plan names the fields to read. It also holds a random number, by which the agg
 import secrets
 import struct
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-if TYPE_CHECKING:
-    from fsql_udfs.accumulators.scan import Scan
+lazy from fsql_udfs.accumulators.scan import Scan
 
 # A plan is a BLOB of words. From LABEL on they are places in the row, or -1.
 RUN, FAMILY, COUNT, NUMBERS_ONLY, BUDGET, LABEL, WEIGHT, FEATURES = range(8)

@@ -1,18 +1,15 @@
 """The scalar function behind the macros that learn cut points."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+lazy import pyarrow as pa
+
+lazy from fsql_udfs.binning.cuts import cut_points
 
 
 def cuts(groups: pa.ChunkedArray, binnings: pa.ChunkedArray, bins: pa.ChunkedArray) -> pa.Array:
     """The cut points of each list of rows {x} or {x, y}."""
-    import pyarrow as pa
-
-    from fsql_udfs.binning.cuts import cut_points
-
     found: list[Any] = [
         cut_points(rows.values, binning, count) if rows.is_valid else []
         for rows, binning, count in zip(groups, binnings.to_pylist(), bins.to_pylist(), strict=True)

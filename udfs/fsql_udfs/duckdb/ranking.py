@@ -52,11 +52,6 @@ _FEATURE, _SCORE, _RANK, _P_VALUE, _N, _NOTE, _LOG10_P = range(len(RANKING_FIELD
 
 _field_name, _free_name = linked("struct_type_child_name", 2), linked("free", 1, "void")
 _type_of, _destroy_type = linked("vector_get_column_type", 1), linked("destroy_logical_type", 1, "void")
-_list_size = linked("list_vector_get_size", 1)
-_reserve, _set_list_size = (
-    linked("list_vector_reserve", 2, "int32"),
-    linked("list_vector_set_size", 2, "int32"),
-)
 
 _, _method_at = record(
     name=np.int64, family=np.int64, numbers_only=np.int64, labelled=np.int64, order=np.int64, recipe=np.int64
@@ -257,18 +252,11 @@ def _write_ranking(scanned: Record, own: Record, entries: int, first: int) -> in
 @standalone(int, int, int, int)
 def write_rankings(groups: int, count: int, vector: int, offset: int) -> int:
     """Put the list of each of `count` groups in a vector, from `offset` on. Returns 0, or a problem."""
-    first = size = _list_size(vector)
-    for i in range(count):
-        size += scanned_at(int64s(groups)[i]).count
-    if _reserve(vector, size) or _set_list_size(vector, size):
-        return layouts.FAILED
     own, problem = scorer_at(zero(stack(SCORER_BYTES), SCORER_BYTES)), layouts.OK
     for i in range(count):
-        scanned, span = scanned_at(int64s(groups)[i]), int64s(data_of(vector) + 2 * WORD * (offset + i))
-        span[0], span[1] = first, scanned.count
-        set_valid(vectors.writable_validity(vector), offset + i, scanned.count > 0)
+        scanned = scanned_at(int64s(groups)[i])
+        first = vectors.append_list(vector, offset + i, scanned.count, scanned.count > 0)
         if scanned.count and not problem:
             problem = _write_ranking(scanned, own, vectors.entries_of(vector), first)
-        first += scanned.count
     close_scorer(own)
     return problem

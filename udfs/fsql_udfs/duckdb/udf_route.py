@@ -1,21 +1,22 @@
 """The aggregates on any connection: macros around `list()`, and Arrow functions that score the lists."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fsql_udfs.common.arrays import Floats
 from fsql_udfs.common.errors import FsqlError
 from fsql_udfs.common.layouts import BAD_METHOD, BAD_NAME, BAD_ROW, MIXED_NAMES, PROBLEMS, Family
 from fsql_udfs.scores import AGGREGATES, SCORES, TEST_FIELDS, Aggregate, notes
+lazy from fsql_udfs.accumulators import states
 lazy from fsql_udfs.accumulators.scan import Scan
 lazy from fsql_udfs.duckdb import ranking
+lazy from fsql_udfs.duckdb.laplacian import laplacian
 lazy from fsql_udfs.duckdb.linking import BIGINT, DOUBLE, VARCHAR
-lazy from fsql_udfs.scores.scored import checked, compute
-
-if TYPE_CHECKING:
-    from fsql_udfs.common.arrays import Floats
+lazy from fsql_udfs.kernels.input.arrow import ArrowColumns
+lazy from fsql_udfs.scores.scored import checked, compute, evaluate
 
 _ROWS_AT_ONCE = 1 << 17
 _LABELLED = [("features", "label", "bins", "weight")[:count] for count in (2, 3, 4)]
@@ -65,9 +66,6 @@ def _test_lists(number: pa.ChunkedArray, lists: pa.ChunkedArray) -> pa.Array:
 
 def _evaluate(aggregate: Aggregate, lists: pa.Array) -> list[Floats]:
     """An aggregate of each list. The fields of the lists' rows are named for their roles in `INPUT`."""
-    from fsql_udfs.accumulators import states
-    from fsql_udfs.scores.scored import evaluate
-
     family, numbers_only, rows = aggregate.score.family, aggregate.score.numbers_only, lists.flatten()
     roles = {field.name: index for index, field in enumerate(rows.type)}
     summaries = states.new_states(len(lists))
@@ -89,10 +87,6 @@ def _evaluate(aggregate: Aggregate, lists: pa.Array) -> list[Floats]:
 
 
 def _laplacian(groups: pa.ChunkedArray) -> pa.Array:
-    from fsql_udfs.accumulators import states
-    from fsql_udfs.duckdb.laplacian import laplacian
-    from fsql_udfs.kernels.input.arrow import ArrowColumns
-
     answers = []
     for group in groups:
         lists = group.values.drop_null() if group.is_valid else pa.array([], group.type.value_type)
@@ -103,7 +97,7 @@ def _laplacian(groups: pa.ChunkedArray) -> pa.Array:
         try:
             fields = {"features": columns.address(0), "label": columns.address(1), "state": address[0]}
             states.feed(Family.LISTS, len(lists), **fields)
-            answers.append(laplacian(int(address[0])))
+            answers.append(laplacian(int(address[0])) if len(lists) else None)
         finally:
             states.release(address)
     return pa.array(answers, pa.list_(pa.float64()), from_pandas=True)

@@ -16,6 +16,9 @@ data_of = linked("vector_get_data", 1)
 validity_of = linked("vector_get_validity", 1)
 entries_of = linked("list_vector_get_child", 1)
 set_text = linked("vector_assign_string_element", 3, "void")
+_list_size = linked("list_vector_get_size", 1)
+_reserve = linked("list_vector_reserve", 2, "int32")
+_set_list_size = linked("list_vector_set_size", 2, "int32")
 _allow_nulls = linked("vector_ensure_validity_writable", 1, "void")
 _type_of = linked("vector_get_column_type", 1)
 _type_id = linked("get_type_id", 1, "int32")
@@ -116,3 +119,15 @@ def set_number(numbers: tuple[int, int], row: int, value: float) -> None:
     """Write a row of `numbers_of` a vector. NaN is NULL."""
     float64s(numbers[0])[row] = value
     set_valid(numbers[1], row, not np.isnan(value))
+
+
+@inner
+def append_list(vector: int, row: int, size: int, valid: bool) -> int:
+    """Give a row of a result a list, and return the place of its first entry. That may move the entries."""
+    first: int = _list_size(vector)
+    if _reserve(vector, first + size) or _set_list_size(vector, first + size):
+        raise MemoryError
+    span = int64s(data_of(vector) + 2 * WORD * row)
+    span[0], span[1] = first, size
+    set_valid(writable_validity(vector), row, valid)
+    return first

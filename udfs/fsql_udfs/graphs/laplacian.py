@@ -3,29 +3,39 @@
 import numpy as np
 
 from fsql_udfs.common.arrays import Floats, Ints, Matrix
-from fsql_udfs.compiler.jit import jit
-from fsql_udfs.graphs.graph import MAX_ROWS, Graph, neighbour_graph
-from fsql_udfs.graphs.points import Points, as_points
+from fsql_udfs.compiler.jit import inner
+from fsql_udfs.compiler.standalone import standalone
+from fsql_udfs.graphs.graph import Graph, neighbour_graph
+from fsql_udfs.graphs.points import Points, points_of
 
 _NO_SPREAD = 1e-24  # of a column's sum of squares: rounding error
 
 
-def laplacian_scores(x: Floats, weights: Floats | None = None) -> Floats:
-    """A score from 0 to 2 for each column of `x`, smaller is better, and NaN where there is none.
+@standalone()
+def laplacian_scores(columns: Matrix[np.float64], weights: Floats) -> Floats:
+    """A score from 0 to 2 for each of a table's columns, smaller is better, and NaN where there is none.
 
     NaN and infinities are missing values, and weights are positive. The order of the rows plays no part.
     """
-    points = as_points(x, weights, most=MAX_ROWS)
+    groups = np.arange(len(columns))
+    points = points_of(columns, weights, groups, True)
     if points.x.size == 0:
-        return np.full(x.shape[1], np.nan)
-    return graph_scores(points, neighbour_graph(points), np.arange(x.shape[1]))
+        return np.full(len(columns), np.nan)
+    return graph_scores(points, neighbour_graph(points), groups)
 
 
+@standalone()
 def graph_scores(points: Points, graph: Graph, groups: Ints) -> Floats:
-    """The score of each group of the columns that the points were made from."""
-    sums = _change_and_spread(points.x, points.missing, graph.heads, graph.tails, graph.weights)
-    change, spread = (np.bincount(groups, np.append(values, 0)[points.place]) for values in sums)
-    return np.asarray(np.divide(change, spread, out=np.full(len(change), np.nan), where=spread > 0))
+    """The score of each group of the columns that the points were made from. `groups` is in order."""
+    change, spread = _change_and_spread(points, graph)
+    scores, spreads = np.zeros(groups[-1] + 1), np.zeros(groups[-1] + 1)
+    for column, place in enumerate(points.place):
+        if place >= 0:
+            scores[groups[column]] += change[place]
+            spreads[groups[column]] += spread[place]
+    for group in range(len(scores)):
+        scores[group] /= spreads[group]
+    return scores
 
 
 def point_scores(points: Points, graph: Graph) -> Floats:
@@ -33,14 +43,13 @@ def point_scores(points: Points, graph: Graph) -> Floats:
     return np.nan_to_num(graph_scores(points, graph, np.arange(len(points.place)))[points.original], nan=2)
 
 
-@jit()
-def _change_and_spread(
-    x: Matrix[np.float64], missing: Matrix[np.bool_], heads: Ints, tails: Ints, weights: Floats
-) -> tuple[Floats, Floats]:
+@inner
+def _change_and_spread(points: Points, graph: Graph) -> tuple[Floats, Floats]:
     """Each column's squared change along the edges, and its squared spread over their ends.
 
     An edge counts for a column only if both ends have a value in it.
     """
+    x, missing, (heads, tails, weights) = points.x, points.missing, graph
     width = x.shape[1]
     change, spread, means, degrees = np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width)
     for edge in range(len(weights)):

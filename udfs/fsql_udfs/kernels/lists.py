@@ -8,6 +8,7 @@ then the list's entries. `limit` is the greatest hash that can still be kept, or
 import numpy as np
 
 from fsql_udfs.common import layouts
+from fsql_udfs.common.arrays import Ints
 from fsql_udfs.common.layouts import COUNT_WIDTH, MOST_LISTS, WEIGHT, X
 from fsql_udfs.compiler.jit import Record, inlined
 from fsql_udfs.compiler.memory import WORD, copy, float64s, int64s
@@ -25,12 +26,19 @@ def _wanted(state: Record, key: int) -> bool:
 
 
 @standalone(STATE)
+def hash_ranks(state: Record) -> tuple[Ints, Ints]:
+    """The place of each list in the order of the hashes, and the hashes in that order."""
+    places = np.empty(state.count, np.int64)
+    for row in range(state.count):
+        places[row] = int64s(state.cells + row * state.width * WORD)[X]
+    return places, rank(places)
+
+
+@standalone(STATE)
 def _thin(state: Record) -> None:
     """Keep only the lists of least hash."""
-    size, places = state.width * WORD, np.empty(state.count, np.int64)
-    for row in range(state.count):
-        places[row] = int64s(state.cells + row * size)[X]
-    state.limit, state.count = rank(places)[MOST_LISTS - 1], 0
+    size, (places, hashes) = state.width * WORD, hash_ranks(state)
+    state.limit, state.count = hashes[MOST_LISTS - 1], 0
     for row in range(len(places)):
         if places[row] < MOST_LISTS:
             if row != state.count:

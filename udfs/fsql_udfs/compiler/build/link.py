@@ -16,13 +16,8 @@ def link(objects: list[bytes], target: Target) -> bytes:
         for name, content in zip(names, objects, strict=True):
             Path(folder, name).write_bytes(content)
         options = ["-dynamic", "-target", target.zig, "-lc", "-OReleaseFast", "-fno-allow-shlib-undefined"]
-        options += [
-            "--name",
-            "fsql",
-            "-femit-bin=library",
-            "--global-cache-dir",
-            str(library.cache_folder() / "zig"),
-        ]
+        options += ["--name", "fsql", "-femit-bin=library"]
+        options += ["--global-cache-dir", str(library.cache_folder() / "zig")]
         if "linux" in target.zig:  # glibc's memcpy and logarithm are faster than Zig's
             options += ["-fno-compiler-rt", "-Bsymbolic", "-z", "defs"]
         Path(folder, "objects").write_text("\n".join(names))  # Windows limits the length of a command

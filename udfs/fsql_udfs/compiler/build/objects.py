@@ -42,7 +42,7 @@ def _module(declaration: Declaration, signature: Signature) -> Any:
     symbol, python = declaration.exported or f"{signature.symbol}.LEVEL", f"{signature.symbol}.python.LEVEL"
     if declaration.kind == "c_function":
         module.link_in(llvm.parse_assembly(entries.for_c(symbol, name, signature)))
-    elif declaration.kind == "kernel" or {*signature.parameters.items} == {Number(int)}:
+    elif declaration.parameters is None or {*signature.parameters.items} == {Number(int)}:
         module.link_in(llvm.parse_assembly(entries.for_python(python, name, signature)))
     if declaration.kind == "standalone":
         module.get_function(name).name = symbol
@@ -58,9 +58,6 @@ def _module(declaration: Declaration, signature: Signature) -> Any:
 
 @cache
 def _machine(target: Target, level: int) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    llvm.initialize_native_asmparser()
     return llvm.Target.from_triple(target.llvm).create_target_machine(
         target.processors[level], opt=3, reloc="pic", codemodel="small"
     )

@@ -13,7 +13,6 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from filelock import FileLock
-lazy from llvmlite import binding as llvm
 
 from fsql_udfs.compiler import library
 from fsql_udfs.compiler.build.fingerprints import fingerprint
@@ -49,7 +48,7 @@ def build(target: Target) -> bytes:
         _say(f"compiling {len(missing)} of {len(files)} kernels")
         modules = [[*own] for _, own in groupby(missing, lambda job: job[0].rpartition(".")[0])]
         workers = min(os.process_cpu_count() or 1, len(modules), _MOST_WORKERS)
-        with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
+        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
             try:
                 running = [pool.submit(_compile, jobs, target) for jobs in modules]
                 for done, finished in enumerate(as_completed(running), 1):
@@ -69,11 +68,6 @@ def _kernels() -> dict[str, Declaration]:
             import_module(module)
     found = {own.name: own for own in DECLARED.values() if own.kind not in ("helper", "builtin")}
     return dict(sorted(found.items()))
-
-
-def _start_worker() -> None:
-    llvm.initialize_all_targets()  # Numba alone would know only this machine's
-    llvm.initialize_all_asmprinters()
 
 
 def _compile(jobs: list[tuple[str, Path]], target: Target) -> str:

@@ -42,6 +42,9 @@ def _raise_without_details(self: Any, builder: Any, error: type, *_: Any, **__: 
 @cache
 def prepare(target: Target) -> None:
     """Set Numba up for a platform, and tell it of every declared function."""
+    llvm.initialize_all_targets()  # Numba alone would know only this machine's
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
     config.BOUNDSCHECK = library.CHECKED
     codegen.JITCPUCodegen._library_class = _Collected
     llvm.get_process_triple = lambda: target.llvm
