@@ -133,10 +133,26 @@ def test_rankings_of_groups_and_windows_in_the_command_line(shell):
     assert shell(f"SELECT {ranking} AS ranking FROM churn WHERE false") == [{"ranking": None}]
 
 
-def test_node_runs_a_query():
-    if not (project := os.environ.get("FSQL_NODE_PROJECT")):
+def installed(variable, meaning):
+    if not os.environ.get(variable):
         stop = pytest.fail if os.environ.get("FSQL_REQUIRE_SERVICES") == "1" else pytest.skip
-        stop("set FSQL_NODE_PROJECT to a folder where npm has installed @duckdb/node-api")
+        stop(f"set {variable} to {meaning}")
+    return os.environ[variable]
+
+
+def test_an_older_duckdb_is_refused_and_goes_on():
+    program = installed("FSQL_OLD_DUCKDB", "the command line of DuckDB 1.4 or 1.5")
+    script = f"""LOAD {literal(fsql.extension_path())};
+        SELECT count(*) FROM duckdb_functions() WHERE function_name SIMILAR TO '_?fs_.*';"""
+    done = subprocess.run(
+        [program, "-unsigned", "-csv", "-noheader"], input=script, capture_output=True, text=True
+    )
+    assert "fsql needs DuckDB 2.0 or later" in done.stderr
+    assert done.stdout == "0\n"
+
+
+def test_node_runs_a_query():
+    project = installed("FSQL_NODE_PROJECT", "a folder where npm has installed @duckdb/node-api")
     script = f"""
         import {{ DuckDBInstance }} from "@duckdb/node-api";
         const database = await DuckDBInstance.create(":memory:", {{ allow_unsigned_extensions: "true" }});
