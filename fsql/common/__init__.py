@@ -1,1 +1,1 @@
-"""Small tools that know nothing of feature selection: checks, names, quoting and progress bars."""
+"""Small tools that know nothing of feature selection: checks, names, quoting, grouping and progress bars."""

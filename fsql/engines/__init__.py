@@ -17,24 +17,24 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+lazy from duckdb import DuckDBPyConnection
+
 from fsql.common.names import is_server
 from fsql.engines.base import Engine
 from fsql_udfs.common.errors import FsqlError, choose
+lazy from fsql.engines.duckdb.engine import DuckEngine
 lazy from fsql.engines.spark.engine import SparkEngine
+lazy from fsql.engines.sql import dialects
+lazy from fsql.engines.sql.engine import SqlEngine
 
 
 def engine_for(database: Any, dialect: str | None = None) -> Engine:
     """The engine for a connection, a URL, a DuckDB file or None. Only its own driver is imported."""
-    library = type(database).__module__.partition(".")[0]
-    if library == "pyspark" or dialect == "spark" or (isinstance(database, str) and database[:5] == "sc://"):
+    url = database if isinstance(database, str) else ""
+    if type(database).__module__.startswith("pyspark.") or dialect == "spark" or url.startswith("sc://"):
         return _spark_engine(database, dialect)
-    if dialect is not None or (isinstance(database, str) and is_server(database)):
+    if dialect is not None or is_server(url):
         return _sql_engine(database, dialect)
-
-    from duckdb import DuckDBPyConnection
-
-    from fsql.engines.duckdb.engine import DuckEngine
-
     if isinstance(database, str | os.PathLike):
         return DuckEngine(os.fspath(database))
     if database is None or isinstance(database, DuckDBPyConnection):
@@ -52,9 +52,6 @@ def _spark_engine(database: Any, dialect: str | None) -> Engine:
 
 
 def _sql_engine(database: Any, name: str | None) -> Engine:
-    from fsql.engines.sql import dialects
-    from fsql.engines.sql.engine import SqlEngine
-
     dialect = None if name is None else dialects.named(name)
     if type(database).__module__.startswith("sqlalchemy."):
         return _through_sqlalchemy(database, name or database.dialect.name)
@@ -79,16 +76,13 @@ def _sql_engine(database: Any, name: str | None) -> Engine:
 
 def _through_sqlalchemy(database: Any, name: str) -> Engine:
     """An engine on the driver's own connection. One that is taken from a pool goes back at `close`."""
-    from fsql.engines.sql import dialects
-    from fsql.engines.sql.engine import SqlEngine
-
     dialect = dialects.named(name)
     with ExitStack() as borrowed:
         try:
-            own = hasattr(database, "raw_connection")
-            pooled = (
-                borrowed.enter_context(closing(database.raw_connection())) if own else database.connection
-            )
+            if hasattr(database, "raw_connection"):  # an Engine
+                pooled = borrowed.enter_context(closing(database.raw_connection()))
+            else:  # a Connection
+                pooled = database.connection
         except Exception as error:  # its text may quote the URL
             raise FsqlError(
                 f"SQLAlchemy cannot connect to {dialect.title}: {type(error).__name__}."

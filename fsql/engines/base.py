@@ -256,19 +256,26 @@ class Engine(ABC):
 
     @abstractmethod
     def _open(self, source: Any, progress: Progress, **read_options: Any) -> AbstractContextManager[Table]:
-        """Open a table name, a query or an object of this database. The table's `name` is the source as
-        given.
+        """Open a table name, a query or an object of this database.
 
-        `read_options` are those of `fsql.files.ReadOptions`; see `refuse_file_options`.
+        The table's `name` is the source as given. `read_options` are those of `fsql.files.ReadOptions`; see
+        `refuse_file_options`.
         """
 
     def transaction(self) -> AbstractContextManager[None]:
-        """Make the writes in a block all or nothing, if the database can. None may be open already."""
+        """Make the writes in a block all or nothing, if the database can. No other may be open."""
         return nullcontext()
 
     @abstractmethod
     def describe(self, name: str) -> dict[str, Kind] | None:
         """The columns of a stored table, or None if nothing has that name. A view is an error."""
+
+    def has_table(self, name: str, schema: pa.Schema, what: str) -> bool:
+        """Whether a table has this name. One that lacks a column of `schema` raises: it is not `what`."""
+        columns = self.describe(name)
+        if columns is not None and not set(schema.names) <= set(columns):
+            raise FsqlError(f"Table {name!r} is not {what}, and is left as it is. Choose another name.")
+        return columns is not None
 
     @abstractmethod
     def append(self, name: str, rows: pa.Table, replacing: Filter | None = None) -> None:

@@ -13,7 +13,7 @@ from fsql_udfs.common.threads import parallel_map
 
 _BYTES_AT_ONCE = 1 << 28
 _MEASURED_ROWS = 10_000
-_FEW = 16  # segments, for which reading the table each time is no slower
+_FEW = 16  # with up to this many segments, reading the table once for each is no slower than fetching it
 
 
 def segments(table: Table, by: Sequence[str], columns: Sequence[str]) -> Iterator[tuple[Key, Table]]:
@@ -23,7 +23,7 @@ def segments(table: Table, by: Sequence[str], columns: Sequence[str]) -> Iterato
     as many together as memory allows.
     """
     sizes, names = table.segment_sizes(by), list(dict.fromkeys([*columns, *by]))
-    if any(name in table.items for name in names):  # fetching them would write them out
+    if any(name in table.items for name in names):  # fetching them would make them dense
         yield from ((key, table.segment(by, key)) for key in sizes)
         return
     total = sum(sizes.values())

@@ -11,7 +11,7 @@ import sqlglot
 from sqlglot import exp
 
 from fsql import files
-from fsql.common.names import is_query, name_taken
+from fsql.common.names import is_query
 from fsql.common.progress import Progress
 from fsql.engines.base import Engine
 from fsql.engines.duckdb.engine import DuckEngine
@@ -34,8 +34,7 @@ _NAN_IS_GREATEST = ("duckdb", "postgres", "redshift", "spark", "databricks", "sn
 
 def store(engine: Engine, name: str, bins: pa.Table) -> None:
     """Write bins to a table, in place of any earlier bins of the same columns."""
-    if list(engine.describe(name) or SCHEMA.names) != SCHEMA.names:
-        raise name_taken(name, "table that does not hold bins")
+    engine.has_table(name, SCHEMA, "a table of bins")
     engine.append(name, bins, {"feature": bins["feature"].unique().to_pylist()})
 
 

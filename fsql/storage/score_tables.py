@@ -133,12 +133,7 @@ def _outcome(head: dict[str, Any]) -> Outcome:
 
 def exists(engine: Engine, name: str) -> bool:
     """Whether a score table has this name. Anything else that has it is an error."""
-    columns = engine.describe(name)
-    if columns is not None and not set(SCHEMA.names) <= set(columns):
-        raise FsqlError(
-            f"Table {name!r} is not an fsql score table, and is left as it is. Choose another name."
-        )
-    return columns is not None
+    return engine.has_table(name, SCHEMA, "an fsql score table")
 
 
 def _json(value: dict[str, Any]) -> str | None:

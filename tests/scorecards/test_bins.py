@@ -215,7 +215,7 @@ def test_stored_bins_are_replaced_column_by_column(con):
     assert con.sql("FROM fs_woe_sql('card', 'loans', keep := ['bad'])").fetchall() == [
         (client.woe_sql("card", "loans", keep="bad"),)
     ]
-    with pytest.raises(fsql.FsqlError, match="does not hold bins"):
+    with pytest.raises(fsql.FsqlError, match="not a table of bins"):
         client.bins("loans", "bad", features="income", write="loans")
 
 

@@ -24,7 +24,7 @@ _ABSENT = {Kind.NUMBER: 0, Kind.BOOLEAN: False, Kind.CATEGORY: None}
 
 
 class Entries(NamedTuple):
-    """What some rows hold. No row has an item twice."""
+    """The items of some rows, as a sparse matrix in coordinate form. No row has an item twice."""
 
     rows: Ints  # ascending
     items: Ints  # positions in `Items.keys`
@@ -66,7 +66,7 @@ class Items:
 
     @cached_property
     def absent(self) -> pa.Array:
-        """One value: that of a row without the item."""
+        """The value of an item in a row that lacks it, as an array of one."""
         return self._values(pa.array([self.layout.absent]))
 
     def entries(self, column: pa.Array) -> Iterator[Entries]:
@@ -87,7 +87,7 @@ class Items:
                 raise FsqlError(f"A row of {self.layout.column!r} has the key {key!r} twice. Sum them first.")
             yield Entries(rows, items, self._values(values))
 
-    def written_out(self, column: pa.Array) -> list[pa.Array]:
+    def dense(self, column: pa.Array) -> list[pa.Array]:
         """A plain column for each item."""
         places, values = np.zeros((len(self.keys), len(column)), np.int32), [self.absent]
         for found in self.entries(column):

@@ -1,4 +1,4 @@
-"""The summaries of items, as a `Scan` of the written-out columns would give them.
+"""The summaries of items, as a `Scan` of the dense columns would give them.
 
 Only the entries are counted. The rows that lack an item are the label's totals, less the rows that have it.
 """
@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from fsql.common.groups import rows_by_group
 from fsql.engines.nested.items import Items
 from fsql_udfs.accumulators.base import FromSettings
 from fsql_udfs.accumulators.scan import Scan
@@ -29,7 +30,7 @@ from fsql_udfs.scores import Score
 _CELLS_AT_ONCE = 1 << 20
 _UNBINNED_CELLS = 1 << 22  # items times label values, past which a label is binned before it is counted
 _MOST_CELLS = 500_000_000  # items times label values, where the label cannot be binned
-_ROUNDING = 1e-12
+_ROUNDING = 1e-12  # a difference of sums below this share of them is a rounding error
 
 
 class Cells(NamedTuple):
@@ -50,7 +51,7 @@ _NO_CELLS = Cells(*np.empty((3, 0), np.int64), np.empty(0))  # type: ignore[call
 
 @dataclass
 class SparseScan(FromSettings):
-    """It stands in for the `Scan` that a score needs. `features` names the `items`."""
+    """An accumulator that gives the same summaries as a `Scan` of `items`, whose names are `features`."""
 
     features: Sequence[str]
     items: Items
@@ -61,10 +62,10 @@ class SparseScan(FromSettings):
 
     def __post_init__(self) -> None:
         self.family = self.score.family
-        # A column of zeros, whose summary holds the label's totals, and all that a header says of the rows.
+        # A scan of a column of zeros supplies the label's totals, and the fields of each summary's header.
         self._zeros = Scan([self.items.layout.column], self.target, self.weight, self.family, self.by)
         self._cells: dict[Key, list[Cells]] = {}
-        self._lightest = np.inf
+        self._lightest = np.inf  # the least positive weight of a row
 
     @property
     def columns(self) -> list[str]:
@@ -119,10 +120,10 @@ class SparseScan(FromSettings):
         if not self.by:
             return iter([((), np.arange(len(batch)))])
         numbers = (numbering := Numbering()).number(batch.select(self.by))
-        rows = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
-        return zip(numbering.keys, rows, strict=False)
+        return zip(numbering.keys, rows_by_group(numbers), strict=False)
 
     def _add(self, key: Key, cells: list[Cells]) -> None:
+        """Add cells to a segment. They are summed only when their number has doubled."""
         held = self._cells[key] = self._cells.get(key, []) + cells
         if sum(len(one.item) for one in held[1:]) > len(held[0].item) + _CELLS_AT_ONCE // len(self._cells):
             self._cells[key] = [_joined(held)]
@@ -216,6 +217,7 @@ def _joined(parts: Sequence[Cells]) -> Cells:
 
 
 def _starts(owners: Ints, size: int) -> Ints:
+    """The offset at which each of `size` items starts, given the ascending item of each cell."""
     return np.append(0, np.cumsum(np.bincount(owners, minlength=size)))
 
 
@@ -224,6 +226,7 @@ Fields = tuple[Ints, Ints, Ints, Ints, Ints, Ints]
 
 
 def _counts(cells: Cells, size: int, y_keys: Ints) -> Fields:
+    """Contingency tables, from sorted cells."""
     new = (np.diff(cells.item, prepend=-1) != 0) | (cells.x != np.roll(cells.x, 1))
     x_starts = _starts(cells.item[new], size)
     words = np.stack(
@@ -234,6 +237,7 @@ def _counts(cells: Cells, size: int, y_keys: Ints) -> Fields:
 
 
 def _classes(cells: Cells, headers: Array, y_keys: Ints) -> Fields:
+    """The moments of each item in each class."""
     cells = cells.take(_has_number(cells, headers))
     groups, group = np.unique(cells.item * len(y_keys) + cells.y, return_inverse=True)
     owners, y = np.divmod(groups, max(len(y_keys), 1))
@@ -241,7 +245,10 @@ def _classes(cells: Cells, headers: Array, y_keys: Ints) -> Fields:
 
 
 def _pairs(cells: Cells, absent: Cells, headers: Array, total: Array, labelled: bool) -> Fields:
-    """The label is taken about its mean, so that an absent cell's sum is minus that of the others."""
+    """The moments of each item with a numeric label.
+
+    The label is centred, so its sum over the rows that lack an item is minus its sum over the others.
+    """
     origin, mean, squares = (total[name].sum() * labelled for name in ("y_origin", "y_mean", "y_squares"))
     with np.errstate(all="ignore"):
         y = (values_of(cells.y) - origin) - mean

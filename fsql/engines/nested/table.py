@@ -17,7 +17,7 @@ from fsql_udfs.accumulators.segments import Key
 from fsql_udfs.common.errors import FsqlError, choose
 from fsql_udfs.common.kinds import Kind, kind_of
 
-MOST_WRITTEN_OUT = 2_000  # items that a method may read as plain columns
+_MOST_DENSE = 2_000  # items that a method may read as plain columns
 
 Group = tuple[list[str], Items]  # some items, and the name of each as a column
 
@@ -112,37 +112,37 @@ class ExpandedTable(Table):
         """`base`, with the items among some columns computed by its engine, as a view needs them."""
         parts = {
             name: replace(items.layout, key=key)
-            for names, items in self._writer(columns).groups
+            for names, items in self._densifier(columns).groups
             for name, key in zip(names, items.keys.cast(pa.string()).to_pylist(), strict=True)
         }
         return self.base.with_parts(parts) if parts else self.base
 
     def reduce(self, accumulator: Summary) -> Summary:
-        writer = self._writer(accumulator.columns)
-        if not writer.groups:
+        densifier = self._densifier(accumulator.columns)
+        if not densifier.groups:
             return self.base.reduce(accumulator)
-        filled: Summary = self.base.reduce(_Writing(writer, accumulator)).inner
+        filled: Summary = self.base.reduce(_DenseAccumulator(densifier, accumulator)).inner
         return filled
 
     def preview(self, columns: Sequence[str], label: str | None) -> Table:
         return self if self.groups else self.base.preview(columns, label)
 
     def _draw(self, columns: Sequence[str], label: str | None, sampling: SampleRates | None) -> pa.Table:
-        writer = self._writer(columns)
-        rows = self.base._draw(writer.sources, label, sampling)
-        if not writer.groups:
+        densifier = self._densifier(columns)
+        rows = self.base._draw(densifier.sources, label, sampling)
+        if not densifier.groups:
             return rows
         empty = pa.record_batch([pa.nulls(0, field.type) for field in rows.schema], rows.schema)
-        return pa.Table.from_batches(map(writer.write, rows.combine_chunks().to_batches() or [empty]))
+        return pa.Table.from_batches(map(densifier.apply, rows.combine_chunks().to_batches() or [empty]))
 
-    def _writer(self, columns: Sequence[str]) -> _Writer:
-        if (count := sum(name in self.items for name in columns)) > MOST_WRITTEN_OUT:
+    def _densifier(self, columns: Sequence[str]) -> _Densifier:
+        if (count := sum(name in self.items for name in columns)) > _MOST_DENSE:
             raise FsqlError(
                 f"This would write out {count:,} sparse features as plain columns, and the limit is "
-                f"{MOST_WRITTEN_OUT:,}. Narrow them first with auto or a one-column score such as chi2, "
+                f"{_MOST_DENSE:,}. Narrow them first with auto or a one-column score such as chi2, "
                 "and pass its choice as features=."
             )
-        return _Writer(columns, list(self.grouped(columns)) if count else [])
+        return _Densifier(columns, list(self.grouped(columns)) if count else [])
 
     def _count(self, label: str | None) -> tuple[int, int]:
         return self.base.count(label)
@@ -175,7 +175,7 @@ class ExpandedTable(Table):
 
 
 @dataclass
-class _Writer:
+class _Densifier:
     """Turns rows of `sources` into rows of `columns`, in which the items are plain columns."""
 
     columns: Sequence[str]
@@ -186,31 +186,31 @@ class _Writer:
         source_of = {name: items.layout.column for names, items in self.groups for name in names}
         return list(dict.fromkeys(source_of.get(name, name) for name in self.columns))
 
-    def write(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def apply(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         arrays = dict(zip(self.sources, batch.columns, strict=True))
         for names, items in self.groups:
-            arrays.update(zip(names, items.written_out(arrays[items.layout.column]), strict=True))
+            arrays.update(zip(names, items.dense(arrays[items.layout.column]), strict=True))
         return pa.record_batch([arrays[name] for name in self.columns], list(self.columns))
 
 
 @dataclass
-class _Writing:
-    """An accumulator that writes out the items of a few rows at a time, for another accumulator."""
+class _DenseAccumulator:
+    """Passes rows to another accumulator, making their items dense a few rows at a time."""
 
-    writer: _Writer
+    densifier: _Densifier
     inner: Any
 
     @property
     def columns(self) -> list[str]:
-        return self.writer.sources
+        return self.densifier.sources
 
     def empty(self) -> Self:
         return replace(self, inner=self.inner.empty())
 
     def update(self, batch: pa.RecordBatch) -> None:
-        size = batch_rows(len(self.writer.columns))
+        size = batch_rows(len(self.densifier.columns))
         for start in range(0, len(batch), size):
-            self.inner.update(self.writer.write(batch.slice(start, size)))
+            self.inner.update(self.densifier.apply(batch.slice(start, size)))
 
     def merge(self, other: Self) -> None:
         self.inner.merge(other.inner)

@@ -47,7 +47,7 @@ class SparkEngine(Engine):
     def _uses_workers(self) -> bool:
         """Whether the workers have this release of fsql."""
 
-        def release(batches: Any) -> Iterator[pa.RecordBatch]:  # as a local function it travels by value
+        def release(batches: Any) -> Iterator[pa.RecordBatch]:  # local, so that it is pickled by value
             try:
                 import_module("fsql.engines.spark.workers")
                 yield pa.record_batch({"release": [import_module("fsql").__version__]})
@@ -97,10 +97,10 @@ class SparkEngine(Engine):
             return SparkTable(name, self.session.table(_qualified(name)), None).columns if kind else None
 
     def append(self, name: str, rows: pa.Table, replacing: Filter | None = None) -> None:
-        """The rows are written as one file, so all or none arrive. `replacing` must list just their
-        partitions.
+        """The rows are written as one file, so all or none arrive.
 
-        Spark's own tables cannot delete rows, so the column of `replacing` partitions the table.
+        Spark's own tables cannot delete rows. So the table is partitioned by the column of `replacing`, which
+        must list exactly the partitions of `rows`.
         """
         with _translated_errors(), _WRITING:
             frame = self.session.createDataFrame(
@@ -178,7 +178,7 @@ def _qualified(name: str, suffix: str = "") -> str:
 
 @contextmanager
 def _as_view(frame: DataFrame) -> Iterator[str]:
-    """The name of a temporary view. Dropping it would uncache the frame itself, so it shows a copy."""
+    """The name of a temporary view. Its filter keeps Spark from uncaching the frame when it is dropped."""
     name = f"fsql_{uuid.uuid4().hex}"
     frame.where(f"'{name}' IS NOT NULL").createTempView(name)
     try:

@@ -9,7 +9,7 @@ lazy from pyspark.sql.connect.client.retries import DefaultPolicy
 lazy from pyspark.sql.connect.session import SparkSession as ConnectSession
 
 from fsql.engines.sql import sources
-from fsql.engines.sql.session import Relation, Session
+from fsql.engines.sql.session import Relation, Session, as_stored
 from fsql.engines.sql.syntax import Node
 from fsql_udfs.common.errors import FsqlError
 
@@ -55,7 +55,7 @@ class SparkSqlSession(Session):
         """Spark has no public way to stream Arrow, so spark.driver.maxResultSize bounds a result."""
         frame = self.connection.sql(query)
         for batch in frame.toDF(*(f"c{place}" for place in range(len(types)))).toArrow().to_batches():
-            yield [one.cast(storage, safe=False) for one, storage in zip(batch.columns, types, strict=True)]
+            yield as_stored(batch, types)
 
 
 def table_of(name: str) -> Node:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import partial
+from itertools import batched
 from typing import Any, Self, cast
 
 import pyarrow as pa
@@ -24,7 +25,7 @@ from fsql_udfs.common.errors import FsqlError
 from fsql_udfs.common.kinds import Kind
 from fsql_udfs.common.values import to_python
 
-_ARRAY_COLUMNS = 64  # columns; the JVM does not compile a much longer method
+_ARRAY_COLUMNS = 64  # sent as one array; the JVM does not compile a much longer method
 _ARRAY_TYPES = (types.IntegralType, types.FloatType, types.DoubleType)
 _TIMES = ("date", "time", "daytime", "yearmonth")  # how their names start; Spark 4.0 has no common class
 
@@ -46,13 +47,13 @@ class SparkTable(Table):
 
     def reduce(self, accumulator: Summary) -> Summary:
         bundles = self._bundles(accumulator.columns)
-        fold = partial(workers.fold, pickle.dumps(accumulator.empty()), bundles)
+        summarise = partial(workers.summarise, pickle.dumps(accumulator.empty()), bundles)
         listed = [", ".join(map(self._portable, names)) for names in bundles]
         sent = (
             f"array({some})" if len(names) > 1 else some for names, some in zip(bundles, listed, strict=True)
         )
         rows = self._rows.selectExpr(*(f"{value} AS v{at}" for at, value in enumerate(sent)))
-        found = merging.merged(rows.mapInArrow(fold, workers.PIECES))
+        found = merging.merged(rows.mapInArrow(summarise, workers.PIECES))
         if isinstance(found, FsqlError):
             raise found
         return accumulator.empty() if found is None else cast(Summary, found)
@@ -86,7 +87,8 @@ class SparkTable(Table):
                 rate += f" * CAST({self._column(sampling.weight)} AS DOUBLE)"
             # Spark adds the partition's number to the seed, so near seeds would share their draws.
             rows = rows.where(f"rand({sampling.seed << 24}) < {rate}")
-        return self._listed(rows, columns).toArrow().rename_columns(list(columns))
+        rows = rows.selectExpr(*(f"{self._portable(name)} AS v{at}" for at, name in enumerate(columns)))
+        return rows.toArrow().rename_columns(list(columns))
 
     def _recoded(self, recodings: Mapping[str, Recoding]) -> Table:
         copied = self._copy()
@@ -157,14 +159,7 @@ class SparkTable(Table):
         for name in columns:
             data_type = self._fields[name][1]
             bundles[data_type if isinstance(data_type, _ARRAY_TYPES) else name].append(name)
-        return [
-            names[at : at + _ARRAY_COLUMNS]
-            for names in bundles.values()
-            for at in range(0, len(names), _ARRAY_COLUMNS)
-        ]
-
-    def _listed(self, rows: DataFrame, columns: Sequence[str]) -> DataFrame:
-        return rows.selectExpr(*(f"{self._portable(name)} AS v{at}" for at, name in enumerate(columns)))
+        return [list(some) for own in bundles.values() for some in batched(own, _ARRAY_COLUMNS, strict=False)]
 
     def _portable(self, name: str, column_sql: str = "") -> str:
         """A column in a type that Arrow carries, and that compares as it does in DuckDB."""

@@ -22,10 +22,10 @@ PIECES = "task long, start long, piece binary"
 PIECE_BYTES = 1 << 17
 
 
-def fold(
+def summarise(
     settings: bytes, bundles: list[list[str]], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """Summarise one partition. An `FsqlError` is returned, since Spark would retry and bury a raised one."""
+    """Summarise one partition. An `FsqlError` is returned, since Spark would retry and wrap a raised one."""
     accumulator: Accumulator = pickle.loads(settings)
     names = list(accumulator.columns)
     try:

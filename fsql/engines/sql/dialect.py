@@ -4,17 +4,15 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from math import isfinite
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 
 from fsql.engines.sql import syntax
-from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, sql
-
-if TYPE_CHECKING:
-    from fsql.engines.sql.session import Session
+from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, call, sql
+lazy from fsql.engines.sql.session import Session
 
 SOURCE = "fsql_source"  # the alias of the rows that are scored
 _UNIFORM_VALUES = 1 << 30  # the distinct values that `syntax.uniform` can take
@@ -61,6 +59,10 @@ class Dialect:
         """The database's name for an Arrow type."""
         return self.definitions[_WRITTEN_LIKE.get(arrow, arrow)]
 
+    def written_type(self, type_name: str) -> pa.DataType | None:
+        """The inverse of `definition`; None for a type that fsql does not write."""
+        return next((one for one, own in self.definitions.items() if own.lower() == type_name.lower()), None)
+
     def column(self, name: str, type_name: str) -> ColumnType | None:
         """How to read a column of the source; None if its type is not scored."""
         for pattern, (arrow, template) in self.reads.items():
@@ -100,7 +102,7 @@ class Dialect:
 
         There may be as many values as a table has columns. Each is an `INTEGER`, `DOUBLE` or `TEXT`, or NULL.
         """
-        return exp.Anonymous(this="HASH", expressions=[*values, exp.convert(seed)])
+        return call("HASH", *values, exp.convert(seed))
 
     def bucket(self, value: Node, cuts: Sequence[float], storage: pa.DataType) -> Node:
         """How many of one or more ascending cuts are at or below a value; NULL for NULL."""
@@ -129,14 +131,9 @@ class Dialect:
         It has the `kept` columns, a column `place` that counts from 0, and a column for each of `lists`,
         which holds that list's entry at `place`. The lists are equally long, and each is of one type.
         """
-        places = range(len(next(iter(lists.values()))))
-        picked = [
-            syntax.case(exp.column("place"), list(zip(map(exp.convert, places), entries, strict=True))).as_(
-                name
-            )
-            for name, entries in lists.items()
-        ]
-        numbers = exp.values([(place,) for place in places], "fsql_places", ["place"])
+        count = len(next(iter(lists.values())))
+        picked = [syntax.lookup(exp.column("place"), enumerate(own)).as_(name) for name, own in lists.items()]
+        numbers = exp.values([(place,) for place in range(count)], "fsql_places", ["place"])
         return exp.select(*kept, "place", *picked).from_(rows, copy=False).join(numbers, join_type="cross")
 
     def barrier(self, query: Node) -> None:
@@ -154,17 +151,17 @@ class Dialect:
             elif node.name == "fsql_source":
                 node.replace(rows.copy())
             elif node.name == "fsql_stored":
-                node.replace(syntax.piece(read_column(node.expressions[0].name)))
+                node.replace(syntax.operand(read_column(node.expressions[0].name)))
             elif node.name == "fsql_least_row":
                 node.replace(self.least_row(node.expressions[1:], node.expressions[0]))
             elif node.name.startswith("fsql_"):
-                node.replace(syntax.piece(self._spelt(node.name, *node.expressions), copy=False))
+                node.replace(syntax.operand(self._placeholder_sql(node.name, *node.expressions), copy=False))
         return str(
             tree.sql(self.name, copy=False, pretty=pretty, unsupported_level=sqlglot.ErrorLevel.IGNORE)
         )
 
-    def _spelt(self, placeholder: str, first: Node, *others: Node) -> Node:
-        """The SQL for one of the other placeholders of `syntax`."""
+    def _placeholder_sql(self, placeholder: str, first: Node, *others: Node) -> Node:
+        """The SQL for a placeholder of `syntax` that `render` does not replace itself."""
         match placeholder:
             case "fsql_double":
                 return self.double(float(first.name))

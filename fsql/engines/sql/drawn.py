@@ -30,7 +30,7 @@ class DrawnRows:
     hashes: pa.Array  # of each row's values, in any order
 
     def few_are_equal(self) -> bool:
-        """Whether it matters little if equal rows were drawn together."""
+        """Whether equal rows are so few that drawing them together adds little variance."""
         sizes = np.unique(self.hashes.to_numpy(), return_counts=True)[1]
         return bool(sizes.max(initial=0) < MOST_EQUAL and sizes @ sizes <= _DESIGN_EFFECT * sizes.sum())
 
@@ -57,8 +57,8 @@ class DrawnRows:
         at = np.flatnonzero(self.draws < self._chances(sampling, weight))
         return [self.stored[column].take(at) for column in columns]
 
-    def first(self, columns: Sequence[SqlColumn], most: int) -> tuple[list[pa.Array], Floats]:
-        """At most `most` of the rows, as they would be at a lower rate, and what each then stands for."""
+    def subsample(self, columns: Sequence[SqlColumn], most: int) -> tuple[list[pa.Array], Floats]:
+        """A subsample of at most `most` rows, as stored, and its sampling weights up to a common factor."""
         chances = self._chances(self.sampling, self.weight)
         with np.errstate(divide="ignore", invalid="ignore"):
             at = np.argsort(self.draws / np.minimum(chances, 1), kind="stable")[:most]
@@ -66,12 +66,11 @@ class DrawnRows:
         return [self.stored[column].take(at) for column in columns], weights / np.minimum(chances[at], 1)
 
     def _chances(self, sampling: SampleRates | None, weight: SqlColumn | None) -> Floats:
+        """Each row's probability of being in a sample. It may be above 1."""
         if sampling is None:
             return np.ones(len(self.draws))
-        rates, places = (
-            np.array([sampling.rate, *sampling.rare.values()]),
-            np.zeros(len(self.draws), np.int64),
-        )
+        rates = np.array([sampling.rate, *sampling.rare.values()])
+        places = np.zeros(len(self.draws), np.int64)
         if self.label is not None and sampling.rare:
             places = places_among(self.label.restore(self.stored[self.label]), list(sampling.rare)) + 1
         return np.asarray(rates[places] * (1.0 if weight is None else as_numbers(self.stored[weight])))

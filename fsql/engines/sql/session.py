@@ -28,9 +28,7 @@ _LONGEST_MESSAGE = 600
 _PASSWORDS = re.compile(
     r"://[^:/@]*:(.+)@|(?:passw|pwd|secret|token|key|credential|jwt)\w*=([^&]+)", re.I | re.S
 )
-_CUT_SHORT = re.compile(
-    r"[^/]*//[^:/@]*:(?!\d+[/?].*=)[^@]*[/?#].*@", re.S
-)  # a password that would end the host
+_UNESCAPED_PASSWORD = re.compile(r"[^/]*//[^:/@]*:(?!\d+[/?].*=)[^@]*[/?#].*@", re.S)  # it has / ? or #
 _ADVICE = {  # for the first pattern that a driver's error, or the name of its class, has
     "access.denied|permission|privilege|not authorized|read.?only mode": (
         "Ask for that right, or connect as another user."
@@ -44,7 +42,7 @@ _ADVICE = {  # for the first pattern that a driver's error, or the name of its c
 
 
 class Relation(NamedTuple):
-    """A name in the database, and what has it."""
+    """A name in the database, and the kind of object that has that name."""
 
     node: Node  # a table with quoted parts
     kind: str | None  # "table", "view" or "materialized view"; None if nothing has the name
@@ -96,9 +94,7 @@ class Session(ABC):
             raise
         except Exception as error:  # drivers also let out the errors of their HTTP libraries
             message = " ".join(self.reason(error).split())
-            for secret in filter(
-                None, (part for found in _PASSWORDS.findall(self._url or "") for part in found)
-            ):
+            for secret in map("".join, _PASSWORDS.findall(self._url or "")):
                 message = message.replace(secret, CUT).replace(unquote(secret), CUT)
             text = f"{type(error).__name__} {message[:_LONGEST_MESSAGE]}"
             advice = next((said for pattern, said in _ADVICE.items() if re.search(pattern, text, re.I)), "")
@@ -145,7 +141,7 @@ class Session(ABC):
         return exp.alias_(table, SOURCE, table=True)
 
     def types(self, rows: Node) -> list[tuple[str, str]]:
-        """The name and the type's name of each column of what `rows` puts after FROM. No row is read."""
+        """The name and SQL type of each column of `rows`, which is a table or subquery. No row is read."""
         with self._cursor(f"SELECT * FROM {self.text(rows)} LIMIT 0") as cursor:
             cursor.fetchall()
             return [(name, str(type_name)) for name, type_name, *_ in cursor.description]
@@ -156,8 +152,7 @@ class Session(ABC):
 
     def fetch(self, table: Node, columns: Sequence[str] | None, where: Filter) -> pa.Table:
         """Some rows of a table that fsql wrote."""
-        written = {name.lower(): arrow for arrow, name in reversed(list(self.dialect.definitions.items()))}
-        types = {name: written.get(type_name.lower()) for name, type_name in self.types(table)}
+        types = {name: self.dialect.written_type(type_name) for name, type_name in self.types(table)}
         names = list(columns or types)
         listed = ", ".join(map(self.dialect.quote, names))
         rows = self.execute(f"SELECT {listed} FROM {self.text(table)}{self.where(where)}")
@@ -242,10 +237,15 @@ class Session(ABC):
             yield cursor
 
     def _connected(self, url: str) -> Any:
-        if self.dialect.warehouse and _CUT_SHORT.match(url):  # the driver would quote it as a host or port
+        if self.dialect.warehouse and _UNESCAPED_PASSWORD.match(url):  # the driver would show it as a host
             raise FsqlError("Cannot read the URL. Percent-encode any of / ? # @ in its password.")
         with self.errors():
             return self.connect(url)
+
+
+def as_stored(batch: pa.RecordBatch, types: Sequence[pa.DataType]) -> list[pa.Array]:
+    """A driver's Arrow batch as `Session.batches` yields it."""
+    return [column.cast(one, safe=False) for column, one in zip(batch.columns, types, strict=True)]
 
 
 def _array(values: Sequence[Any], storage: pa.DataType) -> pa.Array:

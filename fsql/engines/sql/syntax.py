@@ -1,6 +1,6 @@
 """Building queries as sqlglot trees, which a `Dialect` renders."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, reduce
 from typing import Any
 
@@ -26,11 +26,11 @@ def sql(template: str, **parts: Any) -> Node:
     tree = _parsed(template).copy()
     for place in list(tree.find_all(exp.Placeholder)):
         part = parts[place.name]
-        place.replace([piece(one) for one in part] if isinstance(part, list) else piece(part))
+        place.replace([operand(one) for one in part] if isinstance(part, list) else operand(part))
     return tree
 
 
-def piece(part: Any, copy: bool = True) -> Node:
+def operand(part: Any, copy: bool = True) -> Node:
     """A constant, or an expression with the parentheses that it needs inside another."""
     if not isinstance(part, exp.Expression):
         return literal(part)
@@ -41,8 +41,13 @@ def piece(part: Any, copy: bool = True) -> Node:
 def literal(value: Any) -> Node:
     """A constant."""
     if isinstance(value, float):
-        return exp.Anonymous(this="fsql_double", expressions=[exp.Literal.string(repr(float(value)))])
+        return call("fsql_double", exp.Literal.string(repr(float(value))))
     return exp.convert(value)
+
+
+def call(function: str, *arguments: Node) -> Node:
+    """A call of a function, which sqlglot leaves as it is in every dialect."""
+    return exp.Anonymous(this=function, expressions=list(arguments))
 
 
 def cast(node: Node, storage: pa.DataType) -> Node:
@@ -72,6 +77,11 @@ def case(subject: Node | None, branches: Sequence[tuple[Node, Node]], default: N
     )
 
 
+def lookup(subject: Node, results: Iterable[tuple[Any, Any]]) -> Node:
+    """A CASE that maps some values of `subject` to results, given as pairs of constants or expressions."""
+    return case(subject, [(exp.convert(value), exp.convert(result)) for value, result in results])
+
+
 def once(query: Node, alias: str = "fsql_rows") -> Node:
     """A subquery each of whose expressions should be computed once a row."""
     query.meta["once"] = True
@@ -83,54 +93,46 @@ def once(query: Node, alias: str = "fsql_rows") -> Node:
 
 def source() -> Node:
     """The rows that are being scored."""
-    return exp.Anonymous(this="fsql_source")
+    return call("fsql_source")
 
 
 def stored(name: str) -> Node:
     """A column of the source as an integer, a double that is never NaN, or text compared by its bytes."""
-    return exp.Anonymous(this="fsql_stored", expressions=[exp.Literal.string(name)])
+    return call("fsql_stored", exp.Literal.string(name))
 
 
 def bucket(value: Node, cuts: Array) -> Node:
     """How many of the ascending `cuts` are at or below a value; NULL for NULL."""
     listed = exp.Literal.string(",".join(map(repr, cuts.tolist())))
-    return exp.Anonymous(
-        this="fsql_bucket", expressions=[value.copy(), listed, exp.convert(cuts.dtype.kind == "f")]
-    )
+    return call("fsql_bucket", value.copy(), listed, exp.convert(cuts.dtype.kind == "f"))
 
 
 def hashed(values: Sequence[Node], storages: Sequence[pa.DataType], seed: int) -> Node:
     """An integer that is a hash of some values and a seed."""
     kinds = exp.Literal.string("".join(str(STORAGES.index(storage)) for storage in storages))
-    parts = [exp.convert(seed), kinds, *(node.copy() for node in values)]
-    return exp.Anonymous(this="fsql_hash", expressions=parts)
+    return call("fsql_hash", exp.convert(seed), kinds, *(node.copy() for node in values))
 
 
 def uniform(values: Sequence[Node], storages: Sequence[pa.DataType], seed: int) -> Node:
     """That hash as a uniform number from 0 up to 1."""
-    return exp.Anonymous(this="fsql_uniform", expressions=hashed(values, storages, seed).expressions)
+    return call("fsql_uniform", *hashed(values, storages, seed).expressions)
 
 
 def least_row(values: Sequence[Node], key: Node) -> Node:
     """In a select list, an aggregate for each value, which takes it from the row with the least key."""
-    return exp.Anonymous(this="fsql_least_row", expressions=[node.copy() for node in (key, *values)])
+    return call("fsql_least_row", *(node.copy() for node in (key, *values)))
 
 
 def unpivot(rows: Node, kept: Sequence[str], lists: Mapping[str, Sequence[Node]], alias: str) -> Node:
     """A subquery that makes several rows of each of `rows`; see `Dialect.unpivot`."""
     named = [exp.Tuple(expressions=[exp.Var(this=name), *entries]) for name, entries in lists.items()]
-    parts = [rows, exp.Tuple(expressions=[exp.Var(this=name) for name in kept]), *named]
-    made = exp.Anonymous(this="fsql_unpivot", expressions=parts)
+    made = call("fsql_unpivot", rows, exp.Tuple(expressions=[exp.Var(this=name) for name in kept]), *named)
     return exp.Subquery(this=made, alias=exp.TableAlias(this=exp.to_identifier(alias)))
 
 
 def partition_key(value: Node, storage: pa.DataType) -> Node:
     """A value by which a window can be partitioned."""
-    return (
-        exp.Anonymous(this="fsql_partition", expressions=[value.copy()])
-        if storage == DOUBLE
-        else value.copy()
-    )
+    return call("fsql_partition", value.copy()) if storage == DOUBLE else value.copy()
 
 
 # What `explain` asks of a query.

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from fsql.engines.sql.syntax import Node, sql
 from fsql_udfs.accumulators.segments import Key, sizes_of
 from fsql_udfs.common.errors import FsqlError
 from fsql_udfs.common.values import to_python
+lazy from fsql.engines.sql.summaries import fill  # which imports this module
 
 _SMALL_RESULT = 1 << 16  # bytes
 _PREVIEW_ROWS = 5_000
@@ -35,6 +37,16 @@ class TooLong(FsqlError):
     """A statement is past the database's limit, and was not sent. The caller may split it."""
 
 
+@dataclass
+class _Cache:
+    """What earlier scans of a warehouse fetched. A table shares it with its filtered and recoded copies."""
+
+    drawn: DrawnRows | None = None  # the last sample
+    results: dict[Node, list[pa.Array]] = field(default_factory=dict)  # the small ones, by query
+    preview: dict[SqlColumn, pa.Array] = field(default_factory=dict)
+    previewed: tuple[tuple[Node, ...], str | None] | None = None  # the conditions and label of `preview`
+
+
 class SqlTable(Table):
     """A table whose every operation is a query. A subclass sets the attributes below and implements `run`."""
 
@@ -43,13 +55,11 @@ class SqlTable(Table):
     source: Node  # what follows FROM
     read_column: Callable[[str], Node]  # SQL that reads a source column as an integer, double or text
     progress: Progress
-    scale = 1.0  # the rows that each one stands for, where `explain` tries the statements on a sample
+    scale = 1.0  # the real table's rows for each row here, when `explain` tries the statements on a sample
     _tests: tuple[Node, ...] = ()  # the conditions of WHERE
 
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect, self.billed = dialect, dialect.warehouse
-        self._kept: dict[str, Any] = {}  # rows from earlier scans; copies of the table share them
-        self._results: dict[Node, list[pa.Array]] = {}  # likewise
+        self.dialect, self.billed, self._cache = dialect, dialect.warehouse, _Cache()
 
     @abstractmethod
     def run(self, purpose: str, query: Node, types: Sequence[pa.DataType]) -> Generator[list[pa.Array]]:
@@ -70,9 +80,8 @@ class SqlTable(Table):
 
     def select(self, *expressions: Node) -> Node:
         """A SELECT of `expressions` from these rows."""
-        query = exp.Select(expressions=[node.copy() for node in expressions]).from_(
-            syntax.source(), copy=False
-        )
+        query = exp.Select(expressions=[node.copy() for node in expressions])
+        query.from_(syntax.source(), copy=False)
         return query.where(syntax.all_of(self._tests), copy=False) if self._tests else query
 
     def only(self, *tests: Node) -> Self:
@@ -106,17 +115,15 @@ class SqlTable(Table):
 
     def fetch(self, purpose: str, query: Node, types: Sequence[pa.DataType]) -> list[pa.Array]:
         """A query's whole result. Where scans are billed, a small result is kept for the rest of the run."""
-        if self.billed and query in self._results:
-            return self._results[query]
+        if self.billed and query in self._cache.results:
+            return self._cache.results[query]
         batches = [[pa.array([], storage) for storage in types], *self.run(purpose, query, types)]
         result = [pa.concat_arrays(list(parts)) for parts in zip(*batches, strict=True)]
         if self.billed and sum(column.nbytes for column in result) < _SMALL_RESULT:
-            self._results[query] = result
+            self._cache.results[query] = result
         return result
 
     def reduce(self, accumulator: Summary) -> Summary:
-        from fsql.engines.sql.summaries import fill  # which imports this module
-
         if (rows := self._in_memory(list(accumulator.columns))) is not None:
             return MemoryTable(rows, self.name).reduce(accumulator)
         filled = accumulator.empty()
@@ -128,7 +135,7 @@ class SqlTable(Table):
 
     def _in_memory(self, columns: Sequence[str]) -> pa.Table | None:
         """Some columns of every row, if the last draw from a warehouse fetched them all."""
-        last: DrawnRows | None = self._kept.get("drawn")
+        last = self._cache.drawn
         label = next((name for name, one in self.stored.items() if last and one is last.label), None)
         drawn = self.drawn_before(columns, label)
         if drawn is None or drawn.sampling is not None or (label and self.count(label)[1]):
@@ -148,7 +155,8 @@ class SqlTable(Table):
     def _count(self, label: str | None) -> tuple[int, int]:
         labelled = sql("COUNT(*)") if label is None else sql("COUNT(:x)", x=self.stored[label].value)
         found = self.fetch("Count the rows", self.select(labelled, sql("COUNT(*)")), [syntax.INTEGER] * 2)
-        return found[0][0].as_py(), found[1][0].as_py() - found[0][0].as_py()
+        used, everything = (column[0].as_py() for column in found)
+        return used, everything - used
 
     def _class_counts(self, label: str, most: int) -> dict[Any, int] | None:
         column = self.stored[label]
@@ -172,7 +180,7 @@ class SqlTable(Table):
         weight = self.stored[sampling.weight] if sampling and sampling.weight else None
         drawn = self.drawn_before(columns, label)
         if not (drawn and drawn.covers(sampling, weight)):
-            drawn = self._kept["drawn"] = self._draw_anew(chosen, label, sampling, weight)
+            drawn = self._cache.drawn = self._draw_anew(chosen, label, sampling, weight)
         return pa.table(restored(chosen, drawn.take(chosen, sampling, weight)), list(columns))
 
     def _draw_anew(
@@ -185,7 +193,7 @@ class SqlTable(Table):
         """Draw from a warehouse, by a hash of each row and its number among equal rows.
 
         To number them, the server must sort every row. So a large table is first sampled by the hash alone,
-        which takes equal rows together, and that sample stands if they prove to be few.
+        which takes all or none of a set of equal rows. That sample is used if it shows few equal rows.
         """
         own = None if label is None else self.stored[label]
         read = list(dict.fromkeys(filter(None, [*chosen, own, weight])))
@@ -199,10 +207,10 @@ class SqlTable(Table):
 
         rows = self.count(label)[0] if sampling else 0
         if rows * len(read) > _MOST_SORTED:
-            drawn = draw(True)
+            drawn = draw(by_hash_alone=True)
             if drawn.few_are_equal() and self._stands_for(drawn, rows):
                 return drawn
-        return draw(False)
+        return draw(by_hash_alone=False)
 
     def _stands_for(self, drawn: DrawnRows, rows: int) -> bool:
         """Whether a sample is as large as it should be, and so has missed no large group of equal rows."""
@@ -216,7 +224,7 @@ class SqlTable(Table):
         sampling: SampleRates | None,
         by_hash_alone: bool = False,
     ) -> tuple[str, Node]:
-        """The purpose and the query of a draw. On a warehouse, it also gives each row's draw and hash."""
+        """A sample's purpose and query. On a warehouse, it also selects each row's random number and hash."""
         names = [f"c{place}" for place in range(len(columns))]
         query = self.usable(label).select(
             *(c.value.as_(name) for c, name in zip(columns, names, strict=True))
@@ -246,14 +254,15 @@ class SqlTable(Table):
 
     def drawn_before(self, columns: Sequence[str], label: str | None) -> DrawnRows | None:
         """The last draw from a warehouse, if it was of these rows and has these columns."""
-        drawn: DrawnRows | None = self._kept.get("drawn")
+        drawn = self._cache.drawn
         if drawn and drawn.tests == self._tests and drawn.label is self.stored.get(label or ""):
             return drawn if all(self.stored[name] in drawn.stored for name in columns) else None
         return None
 
     def keep_preview(self, sample: Mapping[str, pa.Array], label: str | None) -> None:
         """Keep a sample of the rows that have a label, for `preview`."""
-        self._kept["preview"] = self._tests, label, {self.stored[name]: one for name, one in sample.items()}
+        self._cache.preview = {self.stored[name]: values for name, values in sample.items()}
+        self._cache.previewed = self._tests, label
 
     def keep_first_rows(self, columns: Sequence[str], label: str) -> None:
         """Keep the first rows that have a label for `preview`, where a sample would cost a scan."""
@@ -263,9 +272,8 @@ class SqlTable(Table):
         self.keep_preview(dict(zip(columns, values, strict=True)), label)
 
     def preview(self, columns: Sequence[str], label: str | None) -> Table:
-        tests, own, sample = self._kept.get("preview", (None, None, {}))
-        chosen = [self.stored[name] for name in columns]
-        if (tests, own) != (self._tests, label) or not all(column in sample for column in chosen):
+        sample, chosen = self._cache.preview, [self.stored[name] for name in columns]
+        if self._cache.previewed != (self._tests, label) or not all(column in sample for column in chosen):
             return self
         return MemoryTable(pa.table(restored(chosen, [sample[c] for c in chosen]), list(columns)), self.name)
 

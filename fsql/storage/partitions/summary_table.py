@@ -70,12 +70,7 @@ class SummaryTable:
 
     def exists(self) -> bool:
         """Whether the table exists. Anything else that has its name is an error."""
-        columns = self.engine.describe(self.name)
-        if columns is not None and not set(SCHEMA.names) <= set(columns):
-            raise FsqlError(
-                f"Table {self.name!r} holds no fsql summaries, and is left as it is. Choose another name."
-            )
-        return columns is not None
+        return self.engine.has_table(self.name, SCHEMA, "a table of fsql summaries")
 
     def manifests(self) -> dict[str, list[bytes]]:
         """The stored manifests of each partition, which should be one; `manifest` reads them."""

@@ -1,6 +1,6 @@
 """The databases that the SQL engine knows. To add one, write its module and list it here.
 
-A module holds a `Dialect`, and the `Session` that it returns. The driver is imported only inside the session.
+A module holds a `Dialect`, and the `Session` that it returns. Its driver must be a lazy import.
 """
 
 from typing import Any
@@ -16,14 +16,7 @@ from fsql_udfs.common.errors import choose
 
 DIALECTS: dict[str, Dialect] = {
     dialect.name: dialect
-    for dialect in [
-        Postgres(),
-        Trino(),
-        ClickHouse(),
-        Snowflake(),
-        BigQuery(),
-        SparkSql(),
-    ]
+    for dialect in [Postgres(), Trino(), ClickHouse(), Snowflake(), BigQuery(), SparkSql()]
 }
 
 

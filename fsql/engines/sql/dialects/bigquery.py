@@ -12,8 +12,8 @@ lazy from google.cloud.bigquery import Client, QueryJobConfig
 
 from fsql.common.names import parts_of
 from fsql.engines.sql.dialect import Dialect
-from fsql.engines.sql.session import Relation, Session
-from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node
+from fsql.engines.sql.session import Relation, Session, as_stored
+from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, call
 from fsql_udfs.common.errors import FsqlError, choose
 
 _KINDS = {"VIEW": "view", "MATERIALIZED_VIEW": "materialized view"}
@@ -59,15 +59,11 @@ class BigQuery(Dialect):
         return super().constant(value, arrow)
 
     def hash(self, values: Sequence[Node], storages: Sequence[pa.DataType], seed: int) -> Node:
-        row = exp.Anonymous(this="STRUCT", expressions=[*values, exp.convert(seed)])
-        return exp.Anonymous(
-            this="FARM_FINGERPRINT", expressions=[exp.Anonymous(this="TO_JSON_STRING", expressions=[row])]
-        )
+        row = call("STRUCT", *values, exp.convert(seed))
+        return call("FARM_FINGERPRINT", call("TO_JSON_STRING", row))
 
     def bucket(self, value: Node, cuts: Sequence[float], storage: pa.DataType) -> Node:
-        return exp.Anonymous(
-            this="RANGE_BUCKET", expressions=[value, exp.Var(this=f"[{self.numbers(cuts)}]")]
-        )
+        return call("RANGE_BUCKET", value, exp.Var(this=f"[{self.numbers(cuts)}]"))
 
     def min_by(self, value: Node, key: Node) -> Node:
         """BigQuery defines MIN_BY as this."""
@@ -78,14 +74,10 @@ class BigQuery(Dialect):
         names = ["place", *lists]
         first, *others = ([exp.convert(at), *row] for at, row in enumerate(zip(*lists.values(), strict=True)))
         named = [exp.alias_(value, name) for value, name in zip(first, names, strict=True)]
-        structs = [exp.Anonymous(this="STRUCT", expressions=row) for row in (named, *others)]
-        each = exp.Anonymous(this="UNNEST", expressions=[exp.Array(expressions=structs)]).as_("fsql_places")
-        picked = (exp.column(name, "fsql_places") for name in names)
-        return (
-            exp.select(*kept, *picked)
-            .from_(rows, copy=False)
-            .join(exp.Join(this=each, kind="CROSS"), copy=False)
-        )
+        structs = [call("STRUCT", *row) for row in (named, *others)]
+        each = call("UNNEST", exp.Array(expressions=structs)).as_("fsql_places")
+        query = exp.select(*kept, *(exp.column(name, "fsql_places") for name in names))
+        return query.from_(rows, copy=False).join(exp.Join(this=each, kind="CROSS"), copy=False)
 
 
 class BigQuerySession(Session):
@@ -122,9 +114,7 @@ class BigQuerySession(Session):
     def batches(self, query: str, types: Sequence[pa.DataType], in_order: bool) -> Generator[list[pa.Array]]:
         with self.errors():
             for batch in self.connection.query_and_wait(query).to_arrow_iterable():
-                yield [
-                    one.cast(storage, safe=False) for one, storage in zip(batch.columns, types, strict=True)
-                ]
+                yield as_stored(batch, types)
 
     def find(self, name: str) -> Relation:
         parts = parts_of(name.replace("`", "") if isinstance(name, str) else name)

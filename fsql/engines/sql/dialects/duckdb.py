@@ -6,7 +6,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from fsql.engines.sql.dialect import Dialect
-from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, sql
+from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, call, sql
 
 _BINARY_SEARCH = """
 F((fsql_low, fsql_step) -> CASE WHEN LIST_EXTRACT(:cuts, fsql_low + fsql_step) <= :value
@@ -42,8 +42,8 @@ class DuckDB(Dialect):
     def bucket(self, value: Node, cuts: Sequence[float], storage: pa.DataType) -> Node:
         steps = exp.convert([1 << bit for bit in reversed(range(len(cuts).bit_length()))])
         step = sql(_BINARY_SEARCH, cuts=exp.Var(this=f"[{self.numbers(cuts)}]"), value=value).expressions[0]
-        search = exp.Anonymous(this="LIST_REDUCE", expressions=[steps, step, exp.convert(0)])
+        search = call("LIST_REDUCE", steps, step, exp.convert(0))
         return sql("CASE WHEN :value IS NOT NULL THEN :search END", value=value, search=search)
 
     def min_by(self, value: Node, key: Node) -> Node:
-        return exp.Anonymous(this="ARG_MIN_NULL", expressions=[value, key])
+        return call("ARG_MIN_NULL", value, key)

@@ -6,7 +6,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from fsql.engines.sql.dialect import Dialect
-from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node
+from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, call
 
 _MICROS = "CAST(CAST(CAST({} AS INTERVAL SECOND) AS DECIMAL(25, 6)) * 1000000 AS BIGINT)"
 _BINARY_SEARCH = (
@@ -50,7 +50,7 @@ class SparkSql(Dialect):
 
     def hash(self, values: Sequence[Node], storages: Sequence[pa.DataType], seed: int) -> Node:
         """XXHASH64 skips NULL. With the seed after each value, (NULL, 1) still differs from (1, NULL)."""
-        return exp.Anonymous(this="XXHASH64", expressions=[p for v in values for p in (v, exp.convert(seed))])
+        return call("XXHASH64", *(part for value in values for part in (value, exp.convert(seed))))
 
     def bucket(self, value: Node, cuts: Sequence[float], storage: pa.DataType) -> Node:
         """The cuts are one text, which Spark parses and plans much faster than as many constants."""

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from getpass import getuser
+from itertools import batched
+from math import ceil, inf
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -13,7 +15,7 @@ lazy from trino import auth, dbapi
 from fsql.engines.sql import sources
 from fsql.engines.sql.dialect import Dialect
 from fsql.engines.sql.session import Relation, Session
-from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, sql
+from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, call, sql
 from fsql_udfs.common.errors import FsqlError, choose
 
 _MICROS = (  # DATE_DIFF stops at milliseconds
@@ -65,32 +67,25 @@ class Trino(Dialect):
 
     def hash(self, values: Sequence[Node], storages: Sequence[pa.DataType], seed: int) -> Node:
         """Of very many values, only some are hashed. A sample must cope with equal hashes in any case."""
-        step = -(-len(values) // _MOST_HASHED)
+        step = ceil(len(values) / _MOST_HASHED)
         parts = [
             sql("COALESCE(:part, TO_UTF8('?'))", part=sql(_BYTES[storage], x=value))
             for value, storage in zip(values[::step], storages[::step], strict=True)
         ]
         salt = exp.Var(this=f"TO_UTF8('{seed}')")
         while True:
-            groups = (
-                parts[start : start + _MOST_ARGUMENTS] for start in range(0, len(parts), _MOST_ARGUMENTS)
-            )
-            joined = [exp.Anonymous(this="CONCAT", expressions=[*some, salt.copy()]) for some in groups]
-            parts = [exp.Anonymous(this="XXHASH64", expressions=[one]) for one in joined]
+            groups = batched(parts, _MOST_ARGUMENTS, strict=False)
+            parts = [call("XXHASH64", call("CONCAT", *some, salt.copy())) for some in groups]
             if len(parts) == 1:
-                return exp.Anonymous(this="FROM_BIG_ENDIAN_64", expressions=parts)
+                return call("FROM_BIG_ENDIAN_64", *parts)
 
     def bucket(self, value: Node, cuts: Sequence[float], storage: pa.DataType) -> Node:
         """WIDTH_BUCKET takes only finite doubles."""
-        if len(cuts) < 3 or not all(
-            abs(cut) < (2**53 if storage == INTEGER else float("inf")) for cut in cuts
-        ):
+        if len(cuts) < 3 or max(map(abs, cuts)) >= (2**53 if storage == INTEGER else inf):
             return super().bucket(value, cuts, storage)
-        starts = range(0, len(cuts), self.most_unpivoted)
-        arrays = (
-            f"ARRAY[{self.numbers([float(cut) for cut in cuts[at : at + starts.step]])}]" for at in starts
-        )
-        return exp.Anonymous(this="WIDTH_BUCKET", expressions=[value, exp.Var(this=" || ".join(arrays))])
+        groups = batched(map(float, cuts), self.most_unpivoted, strict=False)
+        arrays = (f"ARRAY[{self.numbers(some)}]" for some in groups)
+        return call("WIDTH_BUCKET", value, exp.Var(this=" || ".join(arrays)))
 
     def unpivot(self, rows: Node, kept: Sequence[str], lists: Mapping[str, Sequence[Node]]) -> Node:
         """Each entry is named twice, so that Trino does not inline it.
@@ -118,14 +113,11 @@ class TrinoSession(Session):
             options["auth"] = auth.JWTAuthentication(token)
         elif parts.password:
             options["auth"] = auth.BasicAuthentication(user, unquote(parts.password))
-        options["verify"] = {"true": True, "false": False}.get(
-            verify := options.get("verify", "true"), verify
-        )
+        verify = options.get("verify", "true")  # or the path of a certificate
+        options["verify"] = {"true": True, "false": False}.get(verify, verify)
         options = {"source": "fsql"} | ({"http_scheme": "https"} if "auth" in options else {}) | options
-        place = dict(
-            zip(("catalog", "schema"), map(unquote, filter(None, parts.path.split("/"))), strict=False)
-        )
-        return dbapi.connect(parts.hostname, parts.port, user, **place, **options)
+        options |= zip(("catalog", "schema"), map(unquote, filter(None, parts.path.split("/"))), strict=False)
+        return dbapi.connect(parts.hostname, parts.port, user, **options)
 
     def reason(self, error: Exception) -> str:
         return str(getattr(error, "message", None) or super().reason(error))

@@ -1,7 +1,7 @@
 """Fill fsql's accumulators from SQL aggregates, so that the rows stay in the database.
 
 - `scan`: one column against the label, with help from `buckets`, `moments` and `snapshots`.
-- `two_scans`: the same on a warehouse, with help from `survey` and `rounding`.
+- `two_scans`: the same on a warehouse, with help from `first_scan` and `rounding`.
 - `products`: Gram matrices and correlations.
 - `pairs`: joint counts, sums by category, and comparisons of columns.
 - `aggregates` packs many sums into few statements; `grouping_sets` and `unpivoted` do so for many tables.

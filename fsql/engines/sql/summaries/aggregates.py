@@ -18,7 +18,7 @@ _IF_EMPTY: dict[type, float] = {exp.Min: np.inf, exp.Max: -np.inf}
 
 
 class Measure(NamedTuple):
-    """An aggregate of the product of some doubles. A factor that measures share is computed once a row."""
+    """An aggregate of the product of some doubles. A shared factor is computed once for each row."""
 
     factors: Sequence[Node]
     function: type[exp.Expression] = exp.Sum
@@ -79,6 +79,7 @@ def _aggregate(
 
 
 def _batches(measures: Sequence[Measure], most: int) -> Iterator[Sequence[Measure]]:
+    """Split the measures so that no batch has much over `most` of them, or of their distinct factors."""
     start, factors = 0, set[int]()
     for place, measure in enumerate(measures):
         if max(place - start, len(factors)) >= most:

@@ -39,12 +39,14 @@ class ValueSample:
 
     values: Array
     weights: Floats
-    expected: float  # distinct values in all rows; seldom too few
+    expected: float  # an estimate of the distinct values in all rows, which errs on the high side
 
     @classmethod
     def of(cls, sampled: pa.Array, weights: Floats, rate: float) -> Self:
         """Summarise a sample. Each value that was drawn once stands for 1 / `rate` distinct values."""
-        values, places, counts = np.unique(sampled.drop_null().to_numpy(), False, True, True)
+        values, places, counts = np.unique(
+            sampled.drop_null().to_numpy(), return_inverse=True, return_counts=True
+        )
         held = sums(places, weights[sampled.is_valid().to_numpy(zero_copy_only=False)], len(values))
         return cls(values, held, len(values) + np.count_nonzero(counts == 1) * (1 / rate - 1))
 
@@ -55,13 +57,9 @@ def sample_values(
     """Sample the values of some continuous columns, at `rate`."""
     if not names:
         return {}
-    *sampled, weights = table.sample_distinct(
-        [table.stored[name] for name in names], weight_of(weight), min(1.0, rate)
-    )
-    return {
-        n: ValueSample.of(one, weights.to_numpy(), min(1.0, rate))
-        for n, one in zip(names, sampled, strict=True)
-    }
+    rate = min(1.0, rate)
+    *sampled, weights = table.sample_distinct([table.stored[name] for name in names], weight_of(weight), rate)
+    return {n: ValueSample.of(one, weights.to_numpy(), rate) for n, one in zip(names, sampled, strict=True)}
 
 
 def weight_of(weight: Node | None) -> Node:
@@ -94,9 +92,8 @@ def initial_edges(table: SqlTable, samples: dict[str, ValueSample], buckets: int
         even = low * (1 - steps) + high * steps
         doubles = some.values.dtype.kind == "f"
         ends = [-np.inf, *CODE_VALUES, *_after(np.array(CODE_VALUES)), np.inf] if doubles else [-_LARGEST - 1]
-        even = (
-            even if doubles else np.ceil(np.clip(even, -(2.0**63), np.nextafter(2.0**63, 0))).astype(np.int64)
-        )
+        if not doubles:
+            even = np.ceil(np.clip(even, -(2.0**63), np.nextafter(2.0**63, 0))).astype(np.int64)
         edges = np.unique(np.concatenate([ends, even, balanced_edges(some.values, some.weights, buckets)]))
         if not doubles:  # only a value that no double holds can lie below the least
             edges[0] = max(int(edges[1]) - 1, -_LARGEST - 1)
@@ -136,13 +133,10 @@ def values_at(column: SqlColumn, keys: Ints) -> Array | None:
     if column.storage == DOUBLE:
         return values_of(keys)
     low, high = np.full(len(keys), -_LARGEST - 1), np.full(len(keys), _LARGEST)
-    for _ in range(64):
+    for _ in range(64):  # a binary search over all integers
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
         enough = keys_of(pa.array(middle)) >= keys
-        low, high = (
-            np.where(enough, low, np.minimum(middle, _LARGEST - 1) + 1),
-            np.where(enough, middle, high),
-        )
+        low, high = np.where(enough, low, _after(middle)), np.where(enough, middle, high)
     return high if np.all(np.abs(high.astype(float)) < _IN_ORDER) else None
 
 
@@ -156,7 +150,7 @@ def _share(weights: Floats, capped: Bools, buckets: int) -> float:
 
 def _after(values: Array) -> Array:
     """The next value that could be stored."""
+    if values.dtype.kind != "f":
+        return np.asarray(np.minimum(values, _LARGEST - 1) + 1)
     with np.errstate(over="ignore", under="ignore"):
-        return (
-            np.nextafter(values, np.inf) if values.dtype.kind == "f" else np.minimum(values, _LARGEST - 1) + 1
-        )
+        return np.asarray(np.nextafter(values, np.inf))

@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import batched
+from math import ceil, prod
 
 import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from fsql.common.groups import rows_by_group
 from fsql.engines.sql import syntax
 from fsql.engines.sql.columns import SqlColumn
-from fsql.engines.sql.summaries.unpivoted import Counted, count_unpivoted
+from fsql.engines.sql.summaries.unpivoted import Crosstab, count_unpivoted
 from fsql.engines.sql.syntax import DOUBLE, INTEGER, Node, sql
 from fsql.engines.sql.table import SqlTable, restored
 from fsql_udfs.common.arrays import Floats
@@ -31,17 +34,16 @@ def count_sets(
     The work on a `large` table is cut into scans that can run in parallel.
     """
     if table.dialect.warehouse:
-        counted = count_unpivoted(table, purpose, list(map(Counted, sets)), weight)
+        counted = count_unpivoted(table, purpose, list(map(Crosstab, sets)), weight)
         yield from ((place, cells.values, cells.weights) for place, cells in enumerate(counted))
         return
     requests: dict[frozenset[SqlColumn], list[int]] = {}
     for place, axes in enumerate(sets):
         requests.setdefault(frozenset(axes), []).append(place)
     distinct = [tuple(dict.fromkeys(sets[first])) for first, *_ in requests.values()]
-    scans = _scans(distinct, min(_MOST_SETS, -(-len(distinct) // (_SCANS_AT_ONCE if large else 1))))
+    scans = _scans(distinct, min(_MOST_SETS, ceil(len(distinct) / (_SCANS_AT_ONCE if large else 1))))
     with table.progress.bar("tables", len(distinct)) as advance:
-        for start in range(0, len(scans), _SCANS_AT_ONCE):
-            together = scans[start : start + _SCANS_AT_ONCE]
+        for together in batched(scans, _SCANS_AT_ONCE, strict=False):
             for axes, values, weights in _counted(table, purpose, together, weight):
                 found = dict(zip(axes, restored(axes, values), strict=True))
                 for place in requests[frozenset(axes)]:
@@ -54,14 +56,12 @@ def _scans(sets: Sequence[Axes], most: int) -> list[list[Axes]]:
     scans: list[list[Axes]] = []
     used, cells = set[SqlColumn](), 0.0
     for axes in sets:
-        size = np.prod(
-            [_UNKNOWN_LEVELS if axis.choices is None else float(len(axis.choices)) for axis in axes]
-        )
+        size = prod(_UNKNOWN_LEVELS if axis.choices is None else len(axis.choices) for axis in axes)
         if not scans or len(scans[-1]) == most or len(used.union(axes)) > _MOST_AXES or cells > _MOST_CELLS:
             scans.append([])
             used, cells = set(), 0.0
         scans[-1].append(axes)
-        used, cells = used.union(axes), cells + float(size) / 4  # few tables are full
+        used, cells = used.union(axes), cells + size / 4  # few tables are full
     return scans
 
 
@@ -87,9 +87,7 @@ def _counted(
     numbers, weights, *values = table.fetch(
         purpose, query, [INTEGER, DOUBLE, *(storage for storage, _ in slots)]
     )
-    order = np.argsort(numbers.to_numpy(), kind="stable")
-    ends = np.cumsum(np.bincount(numbers.to_numpy(), minlength=len(sets)))
-    for axes, rows in zip(sets, np.split(order, ends[:-1]), strict=True):
+    for axes, rows in zip(sets, rows_by_group(numbers.to_numpy(), len(sets)), strict=True):
         yield axes, [values[slots.index(slot)].take(rows) for slot in _slots(axes)], weights.to_numpy()[rows]
 
 
@@ -118,16 +116,18 @@ def _scan(
     masks = [sum(bit for axis, bit in bits.items() if axis not in axes) for axes in sets]
 
     def by_set(choices: Sequence[Node | None], storage: pa.DataType) -> Node:
-        branches = [(exp.convert(m), c) for m, c in zip(masks, choices, strict=True) if c is not None]
+        """An expression that has one of `choices` in the rows of each set, with None for NULL."""
+        branches = [(m, c) for m, c in zip(masks, choices, strict=True) if c is not None]
         if not branches:
             return syntax.cast(exp.null(), storage)
         return (
-            choices[0] if all(c == choices[0] for c in choices) else syntax.case(exp.column("mask"), branches)
+            choices[0]
+            if all(c == choices[0] for c in choices)
+            else syntax.lookup(exp.column("mask"), branches)
         )
 
     filled = [{s: exp.column(names[a]) for s, a in zip(_slots(axes), axes, strict=True)} for axes in sets]
     number = by_set([exp.convert(first + place) for place in range(len(sets))], INTEGER)
     values = [by_set([one.get(slot) for one in filled], slot[0]).as_(f"x{n}") for n, slot in enumerate(slots)]
-    return exp.select(number.as_("table_number"), "n", *values).from_(
-        cells.subquery("fsql_cells", copy=False)
-    )
+    query = exp.select(number.as_("table_number"), "n", *values)
+    return query.from_(cells.subquery("fsql_cells", copy=False))

@@ -6,6 +6,7 @@ summed again, about the mean of each group.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,7 @@ from fsql_udfs.common.layouts import Family
 
 _FIRST_ROWS = 101  # whose median is the typical value
 _SAFE = 1e-3  # the least ratio of the centred sum of squares to the raw one; less loses too many digits
-_SAFE_IF_BILLED = 1e-5
+_SAFE_IF_BILLED = 1e-5  # the same for a segment's pooled sum of squares, where a second scan costs money
 _AT_ONCE = 150  # columns, when each has windows of its own
 
 
@@ -87,8 +88,8 @@ def add_moments(table: SqlTable, scan: Scan, label: SqlColumn | None, weight: No
         return unsafe
 
     unsafe = add(numeric, recentred=False)
-    for start in range(0, len(unsafe), _AT_ONCE):
-        add(unsafe[start : start + _AT_ONCE], recentred=True)
+    for some in batched(unsafe, _AT_ONCE, strict=False):
+        add(some, recentred=True)
 
 
 def _variables(table: SqlTable, columns: Sequence[SqlColumn]) -> list[_Variable]:
@@ -141,12 +142,8 @@ def _middle(value: Node, groups: Sequence[SqlColumn]) -> Node:
         )
         for function in (exp.Avg, exp.Min, exp.Max)
     )
-    return sql(
-        "CASE WHEN :mean < :low THEN :low WHEN :mean > :high THEN :high ELSE :mean END",
-        mean=mean,
-        low=low,
-        high=high,
-    )
+    clamped = "CASE WHEN :mean < :low THEN :low WHEN :mean > :high THEN :high ELSE :mean END"
+    return sql(clamped, mean=mean, low=low, high=high)
 
 
 def _moments(
@@ -159,7 +156,8 @@ def _moments(
 ) -> tuple[Floats, bool]:
     """The results of `_measures` as the fields of a summary's cells, and whether they kept enough digits.
 
-    Where a second scan would be billed, only the pooled variance of each of `pools` must keep them.
+    `extremes` holds each group's least and greatest value. Where a second scan would be billed, `pools` lists
+    the groups of each segment, and only their pooled variance must keep its digits.
     """
     weight, safe = found[:, 0], True
     numbers = [weight]

@@ -38,16 +38,11 @@ def _axis(table: SqlTable, coding: Coding, position: int) -> tuple[SqlColumn, Ca
     return column, codes
 
 
-def _rows(table: SqlTable, coding: Coding) -> tuple[SqlTable, Node | None]:
-    return table.usable(coding.label, coding.weight), table.weight(coding.weight)
-
-
 def fill_joint_counts(table: SqlTable, joint: JointCounts) -> None:
     """Count each contingency table with one grouping set."""
-    rows, weight = _rows(table, joint.coding)
-    axes = {
-        place: _axis(table, joint.coding, place) for place in set(joint.groups.ravel().tolist()) - {ABSENT}
-    }
+    coding = joint.coding
+    rows, weight = table.usable(coding.label, coding.weight), table.weight(coding.weight)
+    axes = {place: _axis(table, coding, place) for place in set(joint.groups.ravel().tolist()) - {ABSENT}}
     groups = [[place for place in group if place != ABSENT] for group in joint.groups.tolist()]
     sets = [tuple(axes[place][0] for place in group) for group in groups]
     for number, values, weights in count_sets(rows, "Count columns against each other", sets, weight):
@@ -62,7 +57,7 @@ def fill_joint_counts(table: SqlTable, joint: JointCounts) -> None:
 def fill_level_sums(table: SqlTable, sums: LevelSums) -> None:
     """Sum the numbers within each level, with one scan for each category column."""
     coding = sums.coding
-    rows, weight = _rows(table, coding)
+    rows, weight = table.usable(coding.label, coding.weight), table.weight(coding.weight)
     starts = np.append(0, np.cumsum(coding.sizes[sums.pairs[:, 0]]))
     for category in np.unique(sums.pairs[:, 0]).tolist():
         axis, codes = _axis(table, coding, category)
@@ -95,8 +90,4 @@ def _comparable(column: SqlColumn) -> Node:
     """SQL for a column's value; for an enum, its label and not its index."""
     if column.choices is None:
         return column.value
-    labels = [
-        (syntax.literal(place), syntax.literal(label))
-        for place, label in enumerate(column.choices.to_pylist())
-    ]
-    return syntax.case(column.value.copy(), labels)
+    return syntax.lookup(column.value.copy(), enumerate(column.choices.to_pylist()))

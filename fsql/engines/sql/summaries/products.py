@@ -31,10 +31,9 @@ def fill_gram(table: SqlTable, gram: Gram) -> None:
     pairs = [
         (i, j) for i, j in combinations_with_replacement(range(len(terms)), 2) if _can_meet(gram.terms, i, j)
     ]
+    by_value = not isinstance(gram.parts, AtRandom | ByHash | ByRange)
     column = gram.parts.column or ""
-    if len(pairs) > MOST_PRODUCTS or (
-        _by_value(gram.parts) and rows.class_counts(column, MOST_PARTS) is None
-    ):
+    if len(pairs) > MOST_PRODUCTS or (by_value and rows.class_counts(column, MOST_PARTS) is None):
         raise NeedsRows
     measures = [total(weight, *(terms[place] for place in pair if place)) for pair in pairs]
     measures += [
@@ -83,12 +82,8 @@ def _term(table: SqlTable, gram: Gram, term: Term) -> Node:
 
 
 def _can_meet(terms: Sequence[Term], first: int, second: int) -> bool:
-    """Whether a product can be nonzero. Two indicators or terms of one column never both are."""
+    """Whether a product can be nonzero. Two different terms of one column are never nonzero in one row."""
     return first in (0, second) or terms[first].column != terms[second].column
-
-
-def _by_value(parts: Parts) -> bool:
-    return not isinstance(parts, AtRandom | ByHash | ByRange)
 
 
 def _part(table: SqlTable, parts: Parts, columns: Sequence[str]) -> list[SqlColumn]:

@@ -42,7 +42,7 @@ def bucket_key(column: SqlColumn, sample: ValueSample, buckets: int) -> SqlColum
         count = ceil(buckets / 3 * sample.weights[split].sum() / sample.weights.sum())
         edges = balanced_edges(sample.values[split], sample.weights[split], count)
         key = sql(":key + :more", key=key, more=syntax.bucket(column.value, edges))
-    return SqlColumn(syntax.piece(key, copy=False), DOUBLE)
+    return SqlColumn(syntax.operand(key, copy=False), DOUBLE)
 
 
 def _fit(values: Floats, buckets: int) -> tuple[float, float, float]:
@@ -65,9 +65,9 @@ def _fit(values: Floats, buckets: int) -> tuple[float, float, float]:
 
 
 def bucket_values(cells: Cells, sample: ValueSample) -> tuple[pa.Array, Floats]:
-    """The stored value that each cell stands for, and the keys of the buckets that hold too much.
+    """The stored value that each cell stands for, and the keys of the crowded buckets.
 
-    The first axis of the cells is the key. Those buckets hold heavy values which the sample did not show.
+    The first axis of the cells is the key. A bucket is crowded if it has far more weight than in the sample.
     """
     present: Bools = cells.values[0].is_valid().to_numpy(zero_copy_only=False)
     keys, places = np.unique(cells.values[0].drop_null().to_numpy(), return_inverse=True)

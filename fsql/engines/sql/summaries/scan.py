@@ -86,13 +86,8 @@ def _tallies(table: SqlTable, scan: Scan, rows: int, heaviest: float) -> dict[Ke
         some = groups.distinct().limit(lay.EXACT_CELLS + 1).subquery("fsql_groups")
         (count,) = table.fetch("Count the label's values", exp.select("COUNT(*)").from_(some), [INTEGER])
         label = label if count[0].as_py() <= lay.EXACT_CELLS else []
-    share = sql(
-        "CASE WHEN :w > :least THEN :w / :most ELSE :little END",
-        w=weight,
-        least=heaviest * _LEAST_WEIGHT,
-        most=heaviest,
-        little=_LEAST_WEIGHT,
-    )
+    limits = {"least": heaviest * _LEAST_WEIGHT, "most": heaviest, "little": _LEAST_WEIGHT}
+    share = sql("CASE WHEN :w > :least THEN :w / :most ELSE :little END", w=weight, **limits)
     fractional = indicator(sql(":w <> FLOOR(:w) OR :w >= :wide", w=weight, wide=WIDE))
     measures = [Measure([share], exp.Max), *(total(None, *[share] * power) for power in (1, 2, 4))]
     values, sums = aggregate(
@@ -179,18 +174,15 @@ def _add_counts(
     buckets: int,
     large: bool = True,
 ) -> None:
-    """Count the features at `positions`. Those in `edges` are bucketed, and recounted if a bucket is too
-    full.
-    """
+    """Count the features at `positions`. Those in `edges` are bucketed, more finely until none is crowded."""
     by, weight = [table.stored[name] for name in scan.by], table.weight(scan.weight)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         names = [scan.features[position] for position in positions]
         axes = [table.stored[n].bucketed(edges[n]) if n in edges else table.stored[n] for n in names]
         sets = [(axis, label or axis, *by) for axis in axes]
         again, refined = [], {}
-        for place, (x, y, *values), weights in count_sets(
-            table, "Count each feature by label", sets, weight, large
-        ):
+        counted = count_sets(table, "Count each feature by label", sets, weight, large)
+        for place, (x, y, *values), weights in counted:
             name, position = names[place], positions[place]
             if name in edges and rounds_left:
                 more = finer_edges(table, table.stored[name], edges[name], x, weights, weight, buckets)

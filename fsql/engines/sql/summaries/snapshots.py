@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fsql.common.groups import rows_by_group
 from fsql_udfs.accumulators.scan import Scan, Snapshot
 from fsql_udfs.accumulators.segments import Key, segment_keys
 from fsql_udfs.accumulators.states import keys_of
@@ -17,12 +18,14 @@ from fsql_udfs.kernels.input.arrow import ArrowColumns
 
 def by_segment(values: Sequence[pa.Array], size: int) -> list[tuple[Key, Ints]]:
     """Each segment's key, and the indices of its rows in a result of `size` rows."""
-    if not values or not size:
-        return [((), np.arange(size))] if size else []
-    _, firsts, places = np.unique(np.stack([keys_of(one) for one in values], 1), True, True, axis=0)
+    if not size:
+        return []
+    if not values:
+        return [((), np.arange(size))]
+    coded = np.stack([keys_of(one) for one in values], axis=1)
+    _, firsts, places = np.unique(coded, return_index=True, return_inverse=True, axis=0)
     keys = segment_keys(pa.table([one.take(firsts) for one in values], [""] * len(values)))
-    members = np.split(np.argsort(places.ravel(), kind="stable"), np.cumsum(np.bincount(places.ravel()))[:-1])
-    return list(zip(keys, members, strict=True))
+    return list(zip(keys, rows_by_group(places.ravel()), strict=True))
 
 
 def add_counts(

@@ -1,8 +1,8 @@
 """A `Scan` from a warehouse, which bills each time that the features are read.
 
-The first scan takes a `survey`. The second counts all features at once, with those that have many values
-rounded; or it streams them, if there are so few rows that the scores must be exact. Weights and segments are
-first counted by statements that read no feature.
+The first scan counts and samples the rows. The second counts all features at once, and rounds those that have
+many values; or it streams them, if there are so few rows that the scores must be exact. Weights and segments
+are counted before that, by statements that read no feature.
 """
 
 from collections.abc import Sequence
@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 from fsql.engines.base import MOST_CLASSES
 from fsql.engines.sql.columns import SqlColumn
 from fsql.engines.sql.summaries.buckets import ValueSample, balanced_edges, values_at
+from fsql.engines.sql.summaries.first_scan import FirstScan, first_scan
 from fsql.engines.sql.summaries.moments import add_moments
 from fsql.engines.sql.summaries.rounding import bucket_key, bucket_values
 from fsql.engines.sql.summaries.scan import FEW_VALUES, continuous, count_rows, stream_features
 from fsql.engines.sql.summaries.snapshots import add_counts
-from fsql.engines.sql.summaries.survey import Survey, survey
-from fsql.engines.sql.summaries.unpivoted import Counted, count_unpivoted
+from fsql.engines.sql.summaries.unpivoted import Crosstab, count_unpivoted
 from fsql.engines.sql.syntax import TEXT, sql
 from fsql.engines.sql.table import SqlTable
 from fsql_udfs.accumulators.scan import Scan, Snapshot
@@ -36,33 +36,34 @@ _MOST_KEYS = 20_000_000  # rows, each with a text of its own that the client wou
 def fill_scan(table: SqlTable, scan: Scan) -> None:
     """Summarise each feature in each segment."""
     read = [*(scan.features if scan.family == Family.COUNTS else ()), *filter(None, [scan.target])]
-    surveyed = list(dict.fromkeys(read)) if continuous(table, scan) else []
-    (_fill_in_parts if scan.by or scan.weight else _fill_whole)(table, scan, surveyed)
+    sampled = list(dict.fromkeys(read)) if continuous(table, scan) else []
+    if scan.by or scan.weight:
+        _fill_in_parts(table, scan, sampled)
+    else:
+        _fill_whole(table, scan, sampled)
 
 
-def _fill_in_parts(table: SqlTable, scan: Scan, surveyed: Sequence[str]) -> None:
+def _fill_in_parts(table: SqlTable, scan: Scan, sampled: Sequence[str]) -> None:
     """Each large segment has buckets of its own, and so its own scans. The others are summarised together."""
     sizes = count_rows(table, scan)
-    large = [key for key, size in sizes.items() if size > EXACT_CELLS] if surveyed else []
+    large = [key for key, size in sizes.items() if size > EXACT_CELLS] if sampled else []
     parts = [(table.segment(scan.by, key) if scan.by else table, sizes.pop(key), False) for key in large]
     rest = table.without_segments(scan.by, large if scan.by else [])
     for part, size, exact in [*parts, (rest, sum(sizes.values()), True)]:
+        found = first_scan(part, sampled, scan.target, scan.weight) if sampled and size > FEW_VALUES else None
         if size:
-            found = (
-                survey(part, surveyed, scan.target, scan.weight) if surveyed and size > FEW_VALUES else None
-            )
             _summarise(part.usable(scan.target, scan.weight), scan, found, exact)
 
 
-def _fill_whole(table: SqlTable, scan: Scan, surveyed: Sequence[str]) -> None:
-    """Without weights or segments. The table is left with what later steps would ask about the label."""
+def _fill_whole(table: SqlTable, scan: Scan, sampled: Sequence[str]) -> None:
+    """Without weights or segments. It also caches the label's class counts, which later steps ask for."""
     counting, label = scan.family == Family.COUNTS, scan.target
     numeric = label is not None and table.stored[label].continuous
     if label and numeric and not counting and (classes := table.class_counts(label, MOST_CLASSES)):
-        surveyed = surveyed if len(classes) > 2 * _LABEL_BUCKETS else []
-        if len(classes.keys() - {None}) > 3:  # so they may be classes or a quantity
+        sampled = sampled if len(classes) > 2 * _LABEL_BUCKETS else []
+        if len(classes.keys() - {None}) > 3:  # deciding the `problem` will need some rows
             table.keep_first_rows([*scan.features, label], label)
-    found = survey(table, surveyed, label, None) if surveyed else None
+    found = first_scan(table, sampled, label, None) if sampled else None
     used, skipped = (found.used, found.skipped) if found else table.count(label)
     for position in range(len(scan.features)):
         scan.absorb(position, Snapshot({"skipped": skipped}, np.empty((0, 0), np.int64)))
@@ -74,8 +75,8 @@ def _fill_whole(table: SqlTable, scan: Scan, surveyed: Sequence[str]) -> None:
             _keep_classes(table, scan, label, skipped)
 
 
-def _summarise(table: SqlTable, scan: Scan, found: Survey | None, exact: bool) -> bool:
-    """Add the cells of some rows. Returns whether the label kept all its values."""
+def _summarise(table: SqlTable, scan: Scan, found: FirstScan | None, exact: bool) -> bool:
+    """Add the cells of some rows, with no rounding if `exact`. Returns whether the label was not rounded."""
     samples = {name: found.values(name) for name in continuous(table, scan)} if found else {}
     many = {name: some for name, some in samples.items() if some.expected > FEW_VALUES}
     if exact and many:
@@ -93,13 +94,13 @@ def _summarise(table: SqlTable, scan: Scan, found: Survey | None, exact: bool) -
         return label is own
     if found and found.used > _MOST_KEYS:
         _refuse_keys(table, scan.features, found)
-    _add_counts(
-        table, scan, label, many, int(np.clip(_CELLS // max(labels, 1), _FEWEST_BUCKETS, _MOST_BUCKETS))
-    )
+    buckets = int(np.clip(_CELLS // max(labels, 1), _FEWEST_BUCKETS, _MOST_BUCKETS))
+    _add_counts(table, scan, label, many, buckets)
     return label is own
 
 
-def _refuse_keys(table: SqlTable, names: Sequence[str], found: Survey) -> None:
+def _refuse_keys(table: SqlTable, names: Sequence[str], found: FirstScan) -> None:
+    """Raise if a text column has a different value in each sampled row."""
     texts = [name for name in names if table.stored[name].storage == TEXT]
     keys = [
         name
@@ -123,7 +124,7 @@ def _add_counts(
     for position, name in enumerate(scan.features):
         column = table.stored[name]
         key = bucket_key(column, many[name], buckets) if name in many else None
-        waiting[position] = Counted([key or column, *others], key and column)
+        waiting[position] = Crosstab([key or column, *others], key and column)
     for purpose in ("Count each feature by label", "Count again the features that have crowded buckets"):
         counted, waiting = waiting, {}
         found = count_unpivoted(table, purpose, list(counted.values()), weight)
@@ -132,16 +133,12 @@ def _add_counts(
             if rounded:
                 stored, crowded = bucket_values(cells, many[scan.features[position]])
                 x = rounded.restore(stored)
-                if len(values) > len(others):
+                if len(values) > len(others):  # a second count, with the values inside crowded buckets
                     x = pc.coalesce(values.pop(), x)
                 elif len(crowded):
-                    inside = sql(
-                        "CASE WHEN :key IN (:crowded) THEN :x END",
-                        key=axes[0].value,
-                        crowded=crowded.tolist(),
-                        x=rounded.value,
-                    )
-                    waiting[position] = Counted([*axes, SqlColumn(inside, rounded.arrow)], rounded)
+                    test = sql(":key IN (:crowded)", key=axes[0].value, crowded=crowded.tolist())
+                    inside = sql("CASE WHEN :test THEN :x END", test=test, x=rounded.value)
+                    waiting[position] = Crosstab([*axes, SqlColumn(inside, rounded.arrow)], rounded)
                     continue
             add_counts(scan, position, values[: len(by)], x, values[-1] if label else None, cells.weights)
 

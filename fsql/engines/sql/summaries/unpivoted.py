@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from fsql.common.groups import rows_by_group
 from fsql.engines.sql import syntax
 from fsql.engines.sql.columns import SqlColumn
 from fsql.engines.sql.syntax import DOUBLE, INTEGER, Node, sql
@@ -18,7 +19,7 @@ from fsql.engines.sql.table import SqlTable, TooLong, restored
 from fsql_udfs.common.arrays import Floats
 
 
-class Counted(NamedTuple):
+class Crosstab(NamedTuple):
     """A contingency table to count."""
 
     axes: Sequence[SqlColumn]
@@ -34,7 +35,7 @@ class Cells(NamedTuple):
 
 
 def count_unpivoted(
-    table: SqlTable, purpose: str, tables: Sequence[Counted], weight: Node | None
+    table: SqlTable, purpose: str, tables: Sequence[Crosstab], weight: Node | None
 ) -> Iterator[Cells]:
     """Yield the cells of each table, in order."""
     start, step = 0, table.dialect.most_unpivoted
@@ -52,7 +53,8 @@ def count_unpivoted(
             advance(len(some))
 
 
-def _count(table: SqlTable, purpose: str, tables: Sequence[Counted], weight: Node | None) -> list[Cells]:
+def _count(table: SqlTable, purpose: str, tables: Sequence[Crosstab], weight: Node | None) -> list[Cells]:
+    """Count some tables in one statement. Each source column is `k0`, `k1`, ... before it is unpivoted."""
     used = dict.fromkeys(column for axes, ranged in tables for column in (*axes, ranged) if column)
     names = {column: f"k{place}" for place, column in enumerate(used)}
     shared = [axis for axis in dict.fromkeys(tables[0].axes) if all(axis in one.axes for one in tables)]
@@ -69,6 +71,8 @@ def _count(table: SqlTable, purpose: str, tables: Sequence[Counted], weight: Nod
         if ranged:
             name = _range_name(ranged)
             lists.setdefault(name, {})[place], storages[name] = names[ranged], ranged.storage
+    if not lists:  # every axis is shared, but `unpivot` needs a list
+        lists["unused"], storages["unused"] = {}, INTEGER
 
     listed = [column.value.as_(name) for column, name in names.items()]
     rows = syntax.once(table.select(*listed, *([] if weight is None else [weight.as_("w")])))
@@ -77,8 +81,7 @@ def _count(table: SqlTable, purpose: str, tables: Sequence[Counted], weight: Nod
             exp.column(own[place]) if place in own else syntax.cast(exp.null(), storages[name])
             for place in range(len(tables))
         ]
-        for name, own in (lists or {"unused": {}}).items()
-        if storages.setdefault(name, INTEGER)
+        for name, own in lists.items()
     }
     kept = [*(names[axis] for axis in shared), *([] if weight is None else ["w"])]
     cells = syntax.unpivot(rows, kept, entries, "fsql_cells")
@@ -90,8 +93,7 @@ def _count(table: SqlTable, purpose: str, tables: Sequence[Counted], weight: Nod
     types = [storages[name] for name in (*groups, *np.repeat(ranges, 2))]
     places, weights, *values = table.fetch(purpose, query, [INTEGER, DOUBLE, *types])
 
-    order = np.argsort(places.to_numpy(), kind="stable")
-    members = np.split(order, np.cumsum(np.bincount(places.to_numpy(), minlength=len(tables)))[:-1])
+    members = rows_by_group(places.to_numpy(), len(tables))
     found = []
     for (axes, ranged), own, at in zip(tables, outputs, members, strict=True):
         stored = [values[groups.index(own[axis])].take(at) for axis in axes]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from math import isfinite
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ from sqlglot import exp
 from fsql.engines.sql.dialect import SOURCE, ColumnType, Dialect
 from fsql.engines.sql.dialects.clickhouse.session import ClickHouseSession
 from fsql.engines.sql.session import Session
-from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node
+from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, call
 
 _WRAPPED = re.compile(r"(?:Nullable\(|LowCardinality\(|SimpleAggregateFunction\(\w+, )(.*)\)", re.S)
 _LABEL = re.compile(r"'((?:[^'\\]|\\.)*)' = (-?\d+)", re.S)
@@ -65,27 +66,23 @@ class ClickHouse(Dialect):
         return '"' + name.replace("\\", "\\\\").replace('"', '""') + '"'
 
     def double(self, value: float) -> Node:
-        return super().double(value) if value - value == 0 else exp.Var(this=f"({value})")
+        return super().double(value) if isfinite(value) else exp.Var(this=f"({value})")
 
     def hash(self, values: Sequence[Node], storages: Sequence[pa.DataType], seed: int) -> Node:
-        """A hash of NULL would be NULL."""
-        others = {INTEGER: "-4611686018427387905", DOUBLE: "1.5e-300", TEXT: "'\\x01NULL'"}
+        """A hash of NULL would be NULL, so an unlikely value takes its place."""
+        for_null = {INTEGER: "-4611686018427387905", DOUBLE: "1.5e-300", TEXT: "'\\x01NULL'"}
         parts = [
-            exp.Anonymous(this="ifNull", expressions=[value, exp.Var(this=others[storage])])
+            call("ifNull", value, exp.Var(this=for_null[storage]))
             for value, storage in zip(values, storages, strict=True)
         ]
-        hashed = exp.Anonymous(this="cityHash64", expressions=[exp.convert(seed), *parts])
-        return exp.Anonymous(
-            this="toInt64", expressions=[exp.Anonymous(this="intHash64", expressions=[hashed])]
-        )
+        hashed = call("cityHash64", exp.convert(seed), *parts)
+        return call("toInt64", call("intHash64", hashed))
 
     def bucket(self, value: Node, cuts: Sequence[float], storage: pa.DataType) -> Node:
         if len(cuts) < 3:
             return super().bucket(value, cuts, storage)
-        x, listed = (
-            value.sql(self.name),
-            f"CAST([{self.numbers(cuts)}] AS Array({'Float64' if storage == DOUBLE else 'Int64'}))",
-        )
+        x = value.sql(self.name)
+        listed = f"CAST([{self.numbers(cuts)}] AS Array({'Float64' if storage == DOUBLE else 'Int64'}))"
         place = f"transform(roundDown({x}, {listed}), {listed}, range(1, {len(cuts) + 1}), 0)"
         return exp.Var(this=f"toInt64(({x} >= {self.numbers(cuts[:1])}) * {place})")
 

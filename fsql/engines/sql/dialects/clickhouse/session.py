@@ -16,11 +16,12 @@ lazy import clickhouse_connect
 from fsql.engines.base import Filter
 from fsql.engines.sql import sources
 from fsql.engines.sql.dialect import Dialect
-from fsql.engines.sql.session import Relation, Session
+from fsql.engines.sql.session import Relation, Session, as_stored
 from fsql.engines.sql.syntax import Node
 from fsql_udfs.common.errors import FsqlError
 
 _FORMAT = "ArrowStream"
+# The settings for a long statement.
 _RAISED = dict.fromkeys(["max_query_size", "max_ast_elements", "max_expanded_ast_elements"], 8_000_000)
 _NO_LIST = [None]  # stands for NULL, which an array cannot be
 
@@ -46,8 +47,8 @@ class ClickHouseSession(Session):
         client = getattr(connection, "client", connection)
         if not hasattr(client, "raw_stream"):
             raise FsqlError(
-                f"A {type(connection).__name__} will not do. "
-                "Give a URL, or a connection of clickhouse-connect or chDB."
+                f"A {type(connection).__name__} is not a connection of clickhouse-connect or chDB. "
+                "Give one, or a URL."
             )
         return client
 
@@ -64,15 +65,14 @@ class ClickHouseSession(Session):
     def batches(self, query: str, types: Sequence[pa.DataType], in_order: bool) -> Generator[list[pa.Array]]:
         with closing(self._read(query)) as batches:
             for batch in batches:
-                yield [column.cast(one, safe=False) for column, one in zip(batch.columns, types, strict=True)]
+                yield as_stored(batch, types)
 
     def find(self, name: str) -> Relation:
         written = sources.table_of(name)
         database = self.text(exp.convert(written.db)) if written.db else "currentDatabase()"
         tests = f"database IN ({database}, '') AND name = {self.text(exp.convert(written.name))}"
-        for own, engine in self.execute(
-            f"SELECT database, engine FROM system.tables WHERE {tests} ORDER BY 1"
-        ):
+        found = self.execute(f"SELECT database, engine FROM system.tables WHERE {tests} ORDER BY 1")
+        for own, engine in found:
             if own or not written.db:  # a temporary table is in no database
                 kind = {"View": "view", "MaterializedView": "materialized view"}.get(engine, "table")
                 return Relation(exp.table_(written.name, own or None, quoted=True), kind)
@@ -86,8 +86,7 @@ class ClickHouseSession(Session):
         return [(name, own) for name, own, *_ in self.execute(f"DESCRIBE (SELECT * FROM {self.text(rows)})")]
 
     def fetch(self, table: Node, columns: Sequence[str] | None, where: Filter) -> pa.Table:
-        written = {name: arrow for arrow, name in reversed(list(self.dialect.definitions.items()))}
-        types = {name: written.get(own) for name, own in self.types(table)}
+        types = {name: self.dialect.written_type(own) for name, own in self.types(table)}
         listed = ", ".join(map(self.dialect.quote, columns or types))
         batches = list(self._read(f"SELECT {listed} FROM {self.text(table)}{self.where(where)}"))
         found = {
@@ -122,7 +121,7 @@ class ClickHouseSession(Session):
 
 
 class _InProcess:
-    """A connection or session of chDB, in the guise of clickhouse-connect's `Client`."""
+    """A connection or session of chDB, with the methods of clickhouse-connect's `Client` that fsql calls."""
 
     server_settings: dict[str, Any] = {}
 

@@ -12,7 +12,8 @@ from sqlglot import exp
 from fsql.engines.sql import syntax
 from fsql.engines.sql.dialect import Dialect
 from fsql.engines.sql.session import Session
-from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, sql
+from fsql.engines.sql.syntax import DOUBLE, INTEGER, TEXT, Node, call, sql
+lazy from fsql.engines.sql.dialects.postgres.session import PostgresSession
 
 _MICROS = "CAST(EXTRACT(EPOCH FROM {x}) * 1000000 AS BIGINT)"
 _OR_INFINITE = (
@@ -60,8 +61,6 @@ class Postgres(Dialect):
     }
 
     def session(self, database: Any) -> Session:
-        from fsql.engines.sql.dialects.postgres.session import PostgresSession
-
         return PostgresSession(self, database)
 
     def double(self, value: float) -> Node:
@@ -73,7 +72,7 @@ class Postgres(Dialect):
     def bucket(self, value: Node, cuts: Sequence[float], storage: pa.DataType) -> Node:
         array = "CAST(:cuts AS ARRAY<DOUBLE>)" if storage == DOUBLE else "CAST(:cuts AS ARRAY<BIGINT>)"
         listed = sql(array, cuts=f"{{{','.join(map(repr, cuts))}}}")
-        return exp.Anonymous(this="WIDTH_BUCKET", expressions=[value, listed])
+        return call("WIDTH_BUCKET", value, listed)
 
     def barrier(self, query: Node) -> None:
         """OFFSET 0. Only an offset that is a bigint constant leaves the plan free to run in parallel."""

@@ -70,7 +70,7 @@ class PostgresSession(Session):
     def adopt(self, connection: Any) -> psycopg.Connection[Any]:
         if not isinstance(connection, psycopg.Connection):
             raise FsqlError(
-                f"A {type(connection).__name__} will not do. Give a psycopg 3 Connection or a URL."
+                f"A {type(connection).__name__} is not a psycopg 3 Connection. Give one, or a URL."
             )
         return connection
 
@@ -155,8 +155,8 @@ class PostgresSession(Session):
             name += f"({column.precision},{column.scale})" if name == "numeric" else ""
             read = None if nested else self.dialect.column(column.name, name)
             if read and labels:
-                places = [(exp.convert(label), exp.convert(at)) for at, label in enumerate(labels)]
-                read = ColumnType(TEXT, syntax.case(read.value, places), pa.array(labels))
+                places = ((label, place) for place, label in enumerate(labels))
+                read = ColumnType(TEXT, syntax.lookup(read.value, places), pa.array(labels))
             found.append((column.name, read))
         return found
 
@@ -225,16 +225,10 @@ class PostgresSession(Session):
     def _reason(self, error: psycopg.Error) -> str:
         message = (error.diag.message_primary or str(error)).strip()
         if self.connection.broken or self.connection.closed:
-            message = (
-                f"The connection to Postgres was lost, and the run was given up. Run it again. ({message})"
-            )
-        elif isinstance(error, psycopg.errors.InsufficientPrivilege):
-            message = f"Postgres: {message}. Ask for that right, or connect as another user."
-        else:
-            message = (
-                f"Postgres: {message}. {error.diag.message_detail or error.diag.message_hint or ''}".strip()
-            )
-        return message
+            return f"The connection to Postgres was lost, and the run was given up. Run it again. ({message})"
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return f"Postgres: {message}. Ask for that right, or connect as another user."
+        return f"Postgres: {message}. {error.diag.message_detail or error.diag.message_hint or ''}".strip()
 
 
 def _connect(url: str) -> psycopg.Connection[Any]:

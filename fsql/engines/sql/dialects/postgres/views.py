@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import psycopg
 
 from fsql_udfs.common.errors import FsqlError
-
-if TYPE_CHECKING:
-    from fsql.engines.sql.dialects.postgres.session import PostgresSession
+lazy from fsql.engines.sql.dialects.postgres.session import PostgresSession
 
 _OPTIONS = """
 SELECT COALESCE('WITH (' || array_to_string(reloptions, ', ') || ')', ''), relowner::regrole::text

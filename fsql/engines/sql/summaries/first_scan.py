@@ -1,7 +1,7 @@
 """The first scan of a warehouse table, which counts its rows and samples them without knowing their number.
 
-A hash deals the rows into a fixed number of slots, and each slot keeps one. So the server needs little
-memory, and the sample does not depend on the order of the rows. Equal rows count once.
+The rows are grouped by a hash into a fixed number of slots, and one row of each slot is kept. So the
+server needs little memory, and the sample does not depend on the order of the rows. Equal rows count once.
 """
 
 from collections.abc import Sequence
@@ -20,18 +20,19 @@ from fsql.engines.sql.table import SqlTable
 from fsql_udfs.common.arrays import Floats
 
 _SLOTS = 8_191  # a prime, so that a row's slot says nothing of its chance within it
-_RACE = "-LN((ABS(h % 1073741824) + 1) / :span) / w"  # an exponential time, whose rate is the weight
+# An exponential variable whose rate is the weight. A row has the least one in proportion to its weight.
+_WEIGHTED_KEY = "-LN((ABS(h % 1073741824) + 1) / :span) / w"
 
 
 @dataclass(frozen=True)
-class Survey:
+class FirstScan:
     """The number of rows with a label and without one, and a sample of the first."""
 
     used: int
     skipped: int
     sample: dict[str, pa.Array]  # as stored
-    weights: Floats  # what each sampled row stands for
-    distinct: float  # at most about this many of the rows differ
+    weights: Floats  # the sampling weights
+    distinct: float  # an estimate of the distinct rows, which errs on the high side
 
     def values(self, name: str) -> ValueSample:
         """The sample of one ordered column."""
@@ -39,11 +40,11 @@ class Survey:
         return ValueSample.of(self.sample[name], self.weights, rate or 1)
 
 
-def survey(table: SqlTable, names: Sequence[str], label: str | None, weight: str | None) -> Survey:
+def first_scan(table: SqlTable, names: Sequence[str], label: str | None, weight: str | None) -> FirstScan:
     """Sample some columns, in proportion to any weight. Rows that were drawn earlier spare the scan."""
-    columns = [table.stored[name] for name in names]
     if found := _from_earlier_draw(table, names, label, weight):
         return found
+    columns = [table.stored[name] for name in names]
     aliases = [exp.column(f"c{place}") for place in range(len(columns))]
     read = table.usable(None, weight).select(
         *(column.value.as_(alias.name) for column, alias in zip(columns, aliases, strict=True))
@@ -56,7 +57,7 @@ def survey(table: SqlTable, names: Sequence[str], label: str | None, weight: str
     if weight is not None:
         read.select(table.stored[weight].number.as_("w"), copy=False)
         rows.select("w", copy=False)
-        key = sql(_RACE, span=2.0**30 + 1)
+        key = sql(_WEIGHTED_KEY, span=2.0**30 + 1)
     rows.from_(read.subquery("fsql_rows", copy=False), copy=False)
     keyed = exp.select("*", slot.as_("slot"), key.as_("k")).from_(rows.subquery("fsql_hashed", copy=False))
     held = "COUNT(*)" if weight is None else "SUM(w)"
@@ -74,13 +75,13 @@ def survey(table: SqlTable, names: Sequence[str], label: str | None, weight: str
     skipped, used = int(counts.to_numpy().sum()) - used, round(used * table.scale)
     # Empty slots show how few distinct rows there are, as in linear counting.
     distinct = -_SLOTS * log1p(-len(order) / _SLOTS) if len(order) < _SLOTS else used
-    return Survey(used, skipped, sample, weights, min(used, distinct))
+    return FirstScan(used, skipped, sample, weights, min(used, distinct))
 
 
 def _from_earlier_draw(
     table: SqlTable, names: Sequence[str], label: str | None, weight: str | None
-) -> Survey | None:
-    """A survey of rows that were drawn from this table, or from the one that it recodes for `missing=`."""
+) -> FirstScan | None:
+    """`first_scan` from an earlier sample of this table, or of the one that it recodes for `missing=`."""
     origin, recodings = table.recoded_from or (table, {})
     if table.drawn_before(names, label):
         origin, recodings = table, {}
@@ -90,7 +91,7 @@ def _from_earlier_draw(
     if drawn is None or drawn.weight is not table.stored.get(weight or ""):
         return None
     columns = [origin.stored[name] for name in names]
-    values, weights = drawn.first(columns, 2 * _SLOTS)
+    values, weights = drawn.subsample(columns, 2 * _SLOTS)
     sample = dict(zip(names, values, strict=True))
     for name in recodings.keys() & sample.keys():
         if not table.stored[name].continuous:
@@ -99,4 +100,4 @@ def _from_earlier_draw(
         recoded = rows.recoded({name: recodings[name]}).draw([name], None, 1.0, 0)
         sample[name] = table.stored[name].store(recoded[name].combine_chunks())
     used, skipped = origin.count(label)
-    return Survey(used, skipped, sample, weights, used)
+    return FirstScan(used, skipped, sample, weights, used)
