@@ -2,8 +2,8 @@
 
 `run` is the entry point, and reads in the order of the work:
 
-1. `screening` audits all rows, drops the columns that no model should use, and draws a sample. Before
-   that, `sparse` narrows the items of lists and maps, if there are many.
+1. `screening` audits all rows, drops the columns that no model should use, and draws a sample. It
+   first has `sparse` narrow the items of lists and maps, if there are many.
 2. `search` chooses columns. `proposals` estimates cheaply what each column would add, and `booster`
    checks the best few by cross-validation. For a user's estimator, `other_models` makes the final choice.
 3. `reasons` puts the findings into words.

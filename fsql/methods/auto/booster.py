@@ -19,11 +19,11 @@ from fsql_udfs.common.threads import parallel_map
 Pair = tuple[int, int]
 
 _FOLDS, _MOST_REPEATS, _ENOUGH_ROWS = 3, 3, 3_000  # smaller tables repeat the cross-validation
-_LEAF_ROWS, _L2_ROWS = 15, 20  # the least rows in a leaf, and the rows' worth of shrinkage in each
+_LEAF_ROWS, _L2_ROWS = 15, 20  # the least rows in a leaf, and its L2 penalty as a number of rows
 _COMMON_LEVEL, _LEVEL_PRIOR, _BLOCKS = 50, 10, 4  # see `_level_means`
 _CLIPPED_SHARE = 0.002  # of a numeric label at each end, so that a few outliers choose no column
 MANY_ROWS = 20_000  # from here on, proposals are precise enough for long steps with few refits
-_WORTH_THREADS = 2_000  # rows
+_WORTH_THREADS = 2_000  # rows, from which folds are fitted in parallel
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,7 @@ class Booster:
         self.targets = _targets(rows)
         self.lanes = boosting.lanes_for(len(self.targets))
         self.settings = self._settings()
-        self.by_chance = (
-            2 * np.log(len(bins)) + 5
-        )  # a chi-square that the best of so many columns seldom reaches
+        self.by_chance = 2 * np.log(len(bins)) + 5  # a chi-square that the best noise column seldom reaches
         self.pairs: list[Pair] = []  # a fit that has both columns of a pair also gets their product
         self._groups, self._fits = rows.groups(), dict[tuple[int, ...], Fit]()
         self._unordered = bins
@@ -172,9 +170,9 @@ class Booster:
 
     @cached_property
     def _blocks(self) -> Ints:
-        return (
-            shuffled_places(self.rows.y, self._groups, False, np.random.default_rng(self.rows.seed)) % _BLOCKS
-        )
+        """Each row's block, for target encoding. A group's rows share one."""
+        rng = np.random.default_rng(self.rows.seed)
+        return shuffled_places(self.rows.y, self._groups, False, rng) % _BLOCKS
 
     def _with_ordered_levels(self, train: Ints) -> Array:
         """The bins, with each category binned by the mean label of its levels in the rows at `train`."""

@@ -31,8 +31,8 @@ class Constraints:
     suspects: list[int]
     k: int | None
     tol: float
-    judge: Model | Metric  # the user's estimator, or the score of gradient boosting
-    late: Callable[[], bool]
+    scorer: Model | Metric  # the user's estimator, or the score of gradient boosting
+    late: Callable[[], bool]  # whether `max_seconds` has passed
 
 
 class Choice:
@@ -43,9 +43,9 @@ class Choice:
         self.booster = Booster(rows, bins)
         self._order, self.pairs = most_promising_first(self.booster)
         self.fold_scores: Callable[[Sequence[int]], list[float]] = (
-            Estimator(asked.judge, rows).fold_scores
-            if isinstance(asked.judge, Model)
-            else partial(self.booster.fold_scores, asked.judge)
+            Estimator(asked.scorer, rows).fold_scores
+            if isinstance(asked.scorer, Model)
+            else partial(self.booster.fold_scores, asked.scorer)
         )
         self.tried: list[Sequence[int]] = []
         self.columns = self._choose()
@@ -107,13 +107,15 @@ class Choice:
         )
         if not (k or beats_chance):
             return start
-        if isinstance(asked.judge, Model):
+        if isinstance(asked.scorer, Model):
             return self._for_estimator(fit.best_first(), start, pool, k, min(most, len(start) + len(pool)))
         self.tried = [one.columns for one in sorted(search.tried, key=lambda one: one.loss)]
         return list(fit.columns)
 
     def _boosting_score(self, columns: Sequence[int]) -> float:
-        return -self.booster.fit(columns).loss if isinstance(self.asked.judge, Model) else self.score(columns)
+        return (
+            -self.booster.fit(columns).loss if isinstance(self.asked.scorer, Model) else self.score(columns)
+        )
 
     def _for_estimator(
         self, boosted: list[int], start: list[int], pool: list[int], k: int | None, longest: int

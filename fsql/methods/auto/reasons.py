@@ -5,14 +5,26 @@ import numpy as np
 from fsql.execution.keep import NOISE
 from fsql.methods.auto.choice import Choice
 from fsql.methods.auto.proposals import ranks
+from fsql.methods.auto.screening import Screened
 
-FILLS_THE_LIST = "fills the list to k={k}, but is not clearly better than chance"
-NOT_DRAWN = "too weak alone to be drawn from so wide a table"
-_ALIKE = 0.5  # the rank correlation from which a chosen column is named as the stand-in
+_FILLS_THE_LIST = "fills the list to k={k}, but is not clearly better than chance"
+_NOT_DRAWN = "too weak alone to be drawn from so wide a table"
+_ALIKE = 0.5  # the rank correlation from which a chosen column is named as holding the same information
 
 
-def for_chosen(choice: Choice, shares: dict[int, float]) -> dict[int, str]:
-    """The reasons for the chosen columns, given each one's share of the boosted trees' gain."""
+def for_all(screened: Screened, choice: Choice, shares: dict[int, float]) -> dict[str, str]:
+    """The reason for each column. `shares` holds each chosen column's share of the boosted trees' gain."""
+    reasons = {name: _NOT_DRAWN if related else NOISE for name, related in screened.not_drawn.items()}
+    reasons |= screened.dropped
+    for column, reason in (_for_chosen(choice, shares) | _for_others(choice)).items():
+        name = choice.rows.features[column]
+        if name in screened.fillers:  # the search cannot tell that it is the luckiest of thousands
+            reason = _FILLS_THE_LIST.format(k=len(shares)) if column in shares else NOISE
+        reasons[name] = reason
+    return reasons
+
+
+def _for_chosen(choice: Choice, shares: dict[int, float]) -> dict[int, str]:
     names, asked, reasons = choice.rows.features, choice.asked, {}
     partner = {a: b for pair in choice.pairs if set(pair) <= set(shares) for a, b in (pair, pair[::-1])}
     for column, share in shares.items():
@@ -26,12 +38,12 @@ def for_chosen(choice: Choice, shares: dict[int, float]) -> dict[int, str]:
         elif column in asked.suspects:
             reason = f"suspect, so check that it is known before the label; {reason}"
         elif column not in choice.related:
-            reason = FILLS_THE_LIST.format(k=asked.k)
+            reason = _FILLS_THE_LIST.format(k=asked.k)
         reasons[column] = reason
     return reasons
 
 
-def for_others(choice: Choice) -> dict[int, str]:
+def _for_others(choice: Choice) -> dict[int, str]:
     """The reasons for the usable columns that were not chosen."""
     names, chosen, bins = choice.rows.features, choice.columns, choice.booster.bins
     others = [column for column in choice.asked.usable if column not in chosen]

@@ -25,12 +25,11 @@ from fsql.methods.auto.booster import test_scores
 from fsql.methods.auto.choice import Choice, Constraints
 from fsql.methods.auto.other_models import fold_score
 from fsql.methods.auto.screening import Screened, screen
-from fsql.methods.auto.sparse import narrow_items
 from fsql_udfs.common.errors import FsqlError, TooFewRowsError
 from fsql_udfs.common.threads import one_blas_thread
 
 _FEWEST_TO_HOLD_OUT = 50  # rows
-_PLENTY = 10_000  # rows of the rarest class; with as many, the choice does without the held-out rows
+_PLENTY = 10_000  # rows of the rarest class; with fewer, the choice is made again with the held-out rows
 
 
 def auto(
@@ -69,13 +68,13 @@ def auto(
     count = count_of(k, len(task.features))
     if count is not None and count < len(fixed):
         raise FsqlError(f"fixed names {len(fixed)} columns, which is more than k={count}.")
-    narrowed = narrow_items(task, count, [*fixed, *as_list(allow)])
-    screened = screen(narrowed.task, Holdout(None, groups, time), fixed, as_list(allow), max_rows)
+    screened = screen(task, Holdout(None, groups, time), count, fixed, as_list(allow), max_rows)
     kept = screened.rows.positions(set(screened.rows.features) - set(screened.dropped))
     rows, bins = screened.rows.only(kept or [0]), screened.bins[kept or [0]]
-    task, (judge, score_name) = replace(task, features=rows.features), _judge(task, rows, estimator, scoring)
+    scorer, score_name = _scorer(task, rows, estimator, scoring)
+    task = replace(task, features=rows.features)
     required = rows.positions(fixed), rows.positions(screened.suspects)
-    asked = Constraints(list(range(len(kept))), *required, count, tol, judge, lambda: monotonic() > deadline)
+    asked = Constraints(list(range(len(kept))), *required, count, tol, scorer, lambda: monotonic() > deadline)
 
     with one_blas_thread(), task.progress.bar("choosing columns", 3) as advance:
         choice, validation = None, None
@@ -91,29 +90,26 @@ def auto(
             choice = Choice(task, rows, bins, asked)
         outcome = _outcome(choice, screened)
     outcome.details |= {"scoring": score_name, "validation": validation, "complete": not asked.late()}
-    return narrowed.completed(outcome)
+    return outcome
 
 
-def _judge(task: Task, rows: TrainingRows, estimator: Any, scoring: Any) -> tuple[Model | Metric, str]:
+def _scorer(task: Task, rows: TrainingRows, estimator: Any, scoring: Any) -> tuple[Model | Metric, str]:
     """What scores a list, and the name of its score. A scoring function needs scikit-learn's boosting."""
     if estimator is None and not callable(scoring):
-        default = "r2" if not rows.classes else "roc_auc" if rows.classes == 2 else "neg_log_loss"
-        return named_metric(scoring or default, rows.classes), scoring_name(
-            scoring or default, rows.classes > 0
-        )
-    model = with_score(
-        choose_model(task, "boosting" if estimator is None else estimator, scoring), rows.classes, True
-    )
+        name = scoring or {0: "r2", 2: "roc_auc"}.get(rows.classes, "neg_log_loss")
+        return named_metric(name, rows.classes), scoring_name(name, rows.classes > 0)
+    model = choose_model(task, "boosting" if estimator is None else estimator, scoring)
+    model = with_score(model, rows.classes, True)
     return model, model.score_name
 
 
 def _validation(choice: Choice, rows: TrainingRows, bins: Any, fold: Fold) -> dict[str, Any]:
     """Scores on a fold's test rows, for a choice that was made on its training rows."""
-    judge, subsets = choice.asked.judge, [choice.columns, choice.asked.usable, []]
-    if isinstance(judge, Model):
-        scores = [fold_score(judge, rows, columns, fold) for columns in subsets]
+    scorer, subsets = choice.asked.scorer, [choice.columns, choice.asked.usable, []]
+    if isinstance(scorer, Model):
+        scores = [fold_score(scorer, rows, columns, fold) for columns in subsets]
     else:
-        scores = test_scores(rows, bins, fold, subsets, list(choice.pairs), judge)
+        scores = test_scores(rows, bins, fold, subsets, list(choice.pairs), scorer)
     found = dict(zip(("score", "all_columns_score", "baseline_score"), scores, strict=True))
     chosen = [rows.features[column] for column in choice.shares()]
     return dict(plain(found | {"test_rows": len(fold[1]), "selections": [chosen]}))
@@ -123,21 +119,19 @@ def _outcome(choice: Choice, screened: Screened) -> Outcome:
     """Chosen columns by their share of the gain, then the others by their relevance, then those dropped."""
     names, shares = choice.rows.features, choice.shares()
     score_of = {names[column]: share for column, share in shares.items()}
-    why = dict.fromkeys(screened.narrowed, reasons.NOT_DRAWN) | screened.dropped
-    why |= {
-        names[at]: text
-        for at, text in (reasons.for_chosen(choice, shares) | reasons.for_others(choice)).items()
-    }
+    why = reasons.for_all(screened, choice, shares)
     audited = {row.feature: row for row in screened.audit.ranking}
     others = sorted(audited, key=lambda name: (name in screened.dropped, -(audited[name].score or 0)))
-    order = list(dict.fromkeys([*score_of, *others]))
+    order = list(dict.fromkeys([*score_of, *others, *screened.not_drawn]))
+    constant = {name for name, row in audited.items() if row.constant and name not in score_of}
+    greatest = max(shares.values(), default=1) or 1
     ranking = [
         FeatureScore(
             name,
             None if name in screened.dropped else score_of.get(name, 0.0),
             merit=len(order) - place,
-            importance=score_of.get(name, 0.0) / (max(shares.values(), default=1) or 1),
-            constant=audited[name].constant and name not in score_of,
+            importance=score_of.get(name, 0.0) / greatest,
+            constant=name in constant,
             extra={"reason": why[name]},
         )
         for place, name in enumerate(order)
@@ -160,6 +154,11 @@ def _outcome(choice: Choice, screened: Screened) -> Outcome:
         warnings += [f"`{name}` may mislead the estimator: {audited[name].note}." for name in coded]
     if choice.asked.late():
         warnings.append("The search ran out of max_seconds, so this is the best list so far.")
+    if not screened.fillers.isdisjoint(score_of):
+        warnings.append(
+            "Some chosen sparse features do not beat chance. They were screened on all rows, "
+            "so the held-out score is too good."
+        )
     return screened.rows.outcome(
         ranking, selected=list(score_of), subsets=subsets, details={"warnings": warnings}
     )

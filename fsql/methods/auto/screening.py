@@ -22,6 +22,7 @@ from fsql.learn.trees.bins import bin_columns
 from fsql.learn.trees.boosting import BINS
 from fsql.methods.auto.booster import Booster
 from fsql.methods.auto.proposals import find_pairs
+from fsql.methods.auto.sparse import narrow_items
 from fsql_udfs.common.arrays import Array
 
 _DROPPING = {"leak": "leak", "id": "key", "constant": "constant", "duplicate": "copy"}  # flag: word
@@ -37,16 +38,23 @@ class Screened:
 
     audit: Outcome
     dropped: dict[str, str]  # the reason for each column that no model should use
-    narrowed: list[str]  # columns of a very wide table that were too weak to draw
+    not_drawn: dict[str, bool]  # the weaker columns of a very wide table; False if known not to beat chance
+    fillers: set[str]  # sparse features that do not beat chance, and were drawn only to reach `k`
     suspects: list[str]  # far stronger than all others, but not proved leaks
     rows: TrainingRows  # the other columns, in an order that depends only on their values
     bins: Array  # features by rows
 
 
 def screen(
-    task: Task, holdout: Holdout, fixed: Sequence[str], allow: Sequence[str], max_rows: int | None
+    task: Task,
+    holdout: Holdout,
+    k: int | None,
+    fixed: Sequence[str],
+    allow: Sequence[str],
+    max_rows: int | None,
 ) -> Screened:
     """Audit the table, drop what the audit or the passing of time rules out, and draw the rest."""
+    task, not_drawn, fillers = narrow_items(task, k, [*fixed, *allow])
     task = replace(task, features=tuple(sorted(task.features)))  # of two copies, the first name stays
     if task.table.billed:  # the audit's sample and the search's are then both taken from this one
         limit = _row_limit(task, len(task.features)) if max_rows is None else whole("max_rows", max_rows, 2)
@@ -75,7 +83,8 @@ def screen(
             )
         elif "unstable" in row.extra["flags"] and _fails_later(rows, bins, rows.features.index(row.feature)):
             dropped[row.feature] = f"unstable: {row.note}, so it misleads on later rows"
-    return Screened(found, dropped, narrowed, [name for name in suspects if name not in dropped], rows, bins)
+    suspects = [name for name in suspects if name not in dropped]
+    return Screened(found, dropped, not_drawn | dict.fromkeys(narrowed, True), fillers, suspects, rows, bins)
 
 
 def _audit_reason(row: FeatureScore) -> str:
@@ -83,6 +92,7 @@ def _audit_reason(row: FeatureScore) -> str:
 
 
 def _row_limit(task: Task, columns: int) -> int:
+    """The default `max_rows`. Unlike in `training.row_limit`, a category is one column, as the trees bin it."""
     classes = len(task.row_table.class_counts(task.label, MOST_CLASSES) or ()) if task.classification else 1
     return max(_FEWEST_ROWS, min(MOST_ROWS, _CELLS // columns, _ROWS_BY_CLASSES // max(classes, 1)))
 
@@ -109,7 +119,7 @@ def _narrow(
     rows, bins = _draw(task, holdout, names, None)
     position = {name: at for at, name in enumerate(rows.features)}
     pairs = find_pairs(Booster(rows, bins), [position[name] for name in names])
-    kept = {*as_list(fixed), *names[:_WIDEST], *(rows.features[column] for column in chain(*pairs))}
+    kept = {*fixed, *names[:_WIDEST], *(rows.features[column] for column in chain(*pairs))}
     return [name for name in names if name in kept], [name for name in names if name not in kept]
 
 

@@ -16,13 +16,13 @@ from fsql_udfs.common.arrays import Floats
 POOL = 200  # columns that a search looks at
 _ELIMINATION_START = 48  # columns
 _SINGLE_STEPS = 10  # columns that are added one at a time, and the longest list that gets swaps
-_KEEP_Z, _NEAR_COPY_Z = 1.0, 2.5  # and by which a column must lower the loss, to stay in a list
+_KEEP_Z, _NEAR_COPY_Z = 1.0, 2.5  # standard errors by which a column must lower the loss, to stay in a list
 _ALIKE, _NEAR_COPY = 0.5, 0.8  # squared rank correlations
 _SWAP_Z = 0.5  # standard errors by which a swap must win
 
 
 def most_promising_first(booster: Booster) -> tuple[list[int], dict[Pair, float]]:
-    """All columns in order, and the pairs that matter only together, which the booster is told of.
+    """All columns in order, and the pairs that matter only together. It also sets `booster.pairs`.
 
     Those pairs come first, then the columns that a model of all columns uses most, then the best alone.
     """
@@ -88,7 +88,7 @@ class Search:
         return float(self._proposals.overlap(column)[np.isin(self._pool, others)].max(initial=0))
 
     def _with_undecided(self, fit: Fit, tol: float, most: int) -> Fit:
-        """Add the columns of which there are too few rows to show that they add less than `tol`.
+        """Add each column for which there are too few rows to show that it adds less than `tol`.
 
         A list that was tuned to a small table scores better there than it will on new rows, so it ends
         too soon. Only a column that is clearly related to the label, and unlike those in the list, is added.
