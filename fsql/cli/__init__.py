@@ -20,6 +20,8 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 
 class _NoPandas:
+    """An import hook under which pandas seems not to be installed."""
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name)

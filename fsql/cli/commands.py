@@ -79,7 +79,7 @@ def audit(
     rows = [row for row in result.grid().table().to_pylist() if row["feature"].casefold() not in allowed]
     found = [f"{row['feature']!r} ({flag})" for row in rows for flag in row["flags"] if fatal & {flag, "any"}]
     if found:
-        click.echo(f"The audit failed on {', '.join(found)}.", err=True)
+        click.echo(f"The audit failed on {', '.join(dict.fromkeys(found))}.", err=True)
     return STOPPED if found else 0
 
 

@@ -26,7 +26,16 @@ _WRITERS = {"table": display.as_text, "csv": display.as_csv, "json": display.as_
 FORMATS = list(_WRITERS)
 
 
-def _together[Command: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def _parsed(text: str) -> Any:
+    """A value as JSON if it is valid JSON, and otherwise as text."""
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
+
+
+def together[Command: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several decorators as one."""
+
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -42,8 +51,9 @@ write = click.option("--write", metavar="TABLE", help="Append the run to this sc
 max_changes = click.option(
     "--max-changes", type=int, help="Exit with 1 if more columns than this enter or leave the selection."
 )
-about_source = _together(
-    click.argument("more", nargs=-1, type=click.UNPROCESSED, metavar="[--OPTION VALUE]..."),
+undeclared = click.argument("more", nargs=-1, type=click.UNPROCESSED, metavar="[--OPTION VALUE]...")
+about_source = together(
+    undeclared,
     database,
     click.option("--target", "-t", help="The column to predict."),
     click.option(
@@ -78,27 +88,17 @@ about_source = _together(
     click.option("--text", multiple=True, help="A column to keep as text."),
     click.option("--sheet", help="Of a workbook; by default the first."),
 )
-source = _together(click.argument("source"), about_source)
+source = together(click.argument("source"), about_source)
 segments = click.option("--by", multiple=True, help="One result for each value of this column.")
-binning = _together(
+binning = together(
     click.option("--bins", type=int, help="The most bins of a number."),
     click.option("--binning", help="balanced (the default), monotone, width, mdlp or chimerge."),
     click.option("--min-share", type=float, help="The least share of the rows in a monotone bin."),
     click.option("--rare", type=float, help="Pool the categories that have a smaller share of the rows."),
-    click.option(
-        "--cuts",
-        callback=lambda context, option, text: text and _parsed(text),
-        help='Your own cut points, as JSON: {"age": [25, 40]}.',
-    ),
+    click.option("--cuts", type=_parsed, metavar="JSON", help='Your own cut points: {"age": [25, 40]}.'),
 )
-keeping = _together(
-    click.option(
-        "-k",
-        "--k",
-        "k",
-        callback=lambda context, option, text: text and _parsed(text),
-        help="Keep this many.",
-    ),
+keeping = together(
+    click.option("-k", "--k", "k", type=_parsed, metavar="N", help="Keep this many."),
     click.option("--fraction", type=float, help="Keep this share."),
     click.option("--threshold", type=float, help="Keep scores at least this strong."),
     click.option("--fdr", type=float, help="Keep what a test finds at this false discovery rate."),
@@ -108,28 +108,21 @@ keeping = _together(
 
 
 def client_options(more: Sequence[str] = (), **given: Any) -> dict[str, Any]:
-    """A command's options as the client takes them.
-
-    `more` holds `--name value`, `--name=value` or `--option name=value`.
-    """
+    """A command's options as the client takes them. `more` holds `--name value` or `--name=value`."""
     words = [piece for word in more for piece in (word.split("=", 1) if word.startswith("--") else [word])]
     while words:
         word = words.pop(0)
         if not word.startswith("--"):
             raise click.UsageError(
-                f"Unexpected argument {word!r}. Quote a query, or a file pattern such as '*.csv'."
+                f"Unexpected argument {word!r}. Put the source before the options, "
+                "and quote a query or a file pattern such as '*.csv'."
             )
         name = word[2:].replace("-", "_")
         text = words.pop(0) if words and not words[0].startswith("--") else "true"
-        if name == "option":
-            name, _, text = text.partition("=")
-        given[name] = (
-            (*given.get(name, ()), text)
-            if name in _LISTS
-            else text
-            if name in _ALWAYS_TEXT
-            else _parsed(text)
-        )
+        if name in _LISTS:
+            given[name] = (*given.get(name, ()), text)
+        else:
+            given[name] = text if name in _ALWAYS_TEXT else _parsed(text)
     for name in set(_LISTS) & set(given) - {"missing"}:
         given[name] = [part for text in given[name] for part in next(csv.reader([text]), [])]
     if given.get("expand") in (["true"], ["false"]):
@@ -146,12 +139,6 @@ def _missing_codes(texts: Sequence[str]) -> list[str] | dict[str, list[str]]:
     if not all(column for column, _, _ in named):
         raise click.UsageError("Give every --missing as COLUMN=CODE, or none of them.")
     return {name: [code for column, _, code in named if column == name] for name, _, _ in named}
-
-
-def _parsed(text: str) -> Any:
-    with suppress(ValueError):
-        return json.loads(text)
-    return text
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """`fsql partitions`: the commands for stored summaries."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
@@ -10,14 +9,8 @@ from fsql.cli.options import OPEN_ENDED, client_options, finish, open_client, sh
 
 _RANGE = "A partition, or FIRST..LAST with either end left open; repeat it for several."
 _table = click.argument("table")
-_db = click.option("--db", required=True, help="A DuckDB file or a postgresql:// URL.")
-
-
-def _scoring(command: Callable[..., Any]) -> Callable[..., Any]:
-    more = click.argument("more", nargs=-1, type=click.UNPROCESSED, metavar="[--OPTION VALUE]...")
-    for decorator in (options.output, options.write, options.keeping, _db, more, _table):
-        command = decorator(command)
-    return command
+_db = click.option("--db", required=True, help="A DuckDB file, or a database's URL.")
+_scoring = options.together(_table, options.undeclared, _db, options.keeping, options.write, options.output)
 
 
 @click.group()
@@ -32,27 +25,33 @@ def partitions() -> None:
 @click.option("--by", "column", help="Or a column that names each row's partition.")
 def add(table: str, source: str, db: str | None, column: str | None, **given: Any) -> None:
     """Summarise SOURCE, replacing any partitions of the same names."""
-    with open_client(db, True) as client:
+    with open_client(db, writing=True) as client:
         names = client.partitions(table).add(source, by=column, **client_options(**given))
     click.echo(f"Stored {len(names)} partition{'s' * (len(names) != 1)} in {table}.", err=True)
 
 
-for name, summary in (
-    ("rank", "Score every column over a range."),
-    ("select", "Choose columns over a range."),
-):
+_over_range = options.together(
+    _scoring,
+    options.method,
+    click.option("--over", multiple=True, help=_RANGE),
+    click.option("--last", type=int, help="Only this many of the latest partitions."),
+)
 
-    @partitions.command(name, context_settings=OPEN_ENDED, help=summary)
-    @_scoring
-    @options.method
-    @click.option("--over", multiple=True, help=_RANGE)
-    @click.option("--last", type=int, help="Only this many of the latest partitions.")
-    def score(
-        table: str, db: str, style: str, write: str | None, over: tuple[str, ...], **given: Any
-    ) -> None:
-        with open_client(db, bool(write)) as client:
-            run = getattr(client.partitions(table), click.get_current_context().command.name or "")
-            finish(run(list(over) or None, **client_options(**given)), style, write)
+
+@partitions.command(context_settings=OPEN_ENDED)
+@_over_range
+def rank(table: str, db: str, style: str, write: str | None, over: list[str], **given: Any) -> None:
+    """Score every column over a range."""
+    with open_client(db, bool(write)) as client:
+        finish(client.partitions(table).rank(list(over) or None, **client_options(**given)), style, write)
+
+
+@partitions.command(context_settings=OPEN_ENDED)
+@_over_range
+def select(table: str, db: str, style: str, write: str | None, over: list[str], **given: Any) -> None:
+    """Choose columns over a range."""
+    with open_client(db, bool(write)) as client:
+        finish(client.partitions(table).select(list(over) or None, **client_options(**given)), style, write)
 
 
 @partitions.command(context_settings=OPEN_ENDED)
@@ -73,5 +72,5 @@ def drift(table: str, db: str, style: str, write: str | None, **given: Any) -> N
 @options.output
 def listing(table: str, db: str, style: str) -> None:
     """List the stored partitions."""
-    with open_client(db, False) as client:
+    with open_client(db) as client:
         show(client.partitions(table).list(), style)

@@ -48,7 +48,7 @@ def periods(source: str, db: str | None, style: str, plot: str | None, **given: 
 @click.command("woe-sql", context_settings=OPEN_ENDED)
 @click.argument("bins")
 @click.argument("source")
-@click.argument("more", nargs=-1, type=click.UNPROCESSED, metavar="[--OPTION VALUE]...")
+@options.undeclared
 @options.database
 @click.option("--features", multiple=True, help="Only these binned columns.")
 @click.option("--keep", multiple=True, help="A column to pass on as it is, such as a key.")
