@@ -5,7 +5,8 @@ cells, where DuckDB would go by a sample. `reader` runs these steps:
 
 1. `paths` lists the files, and `layout` finds the separator and the header in their first lines.
 2. `delimited` has DuckDB parse them once, into a temporary Parquet file.
-3. `formats` counts the cells of each text column by format: whole number, ISO date, missing value, ...
+3. `forms` counts the cells of each text column by the form in which they are written: whole number, ISO
+   date, missing value, ...
 4. `conversions` chooses each column's type from those counts, and writes the SQL that converts it.
 
 `workbooks` first saves a sheet as CSV.

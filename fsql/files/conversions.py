@@ -2,18 +2,20 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
 from fsql.common.duckdb_sql import literal
 from fsql.common.names import quote
-from fsql.files import formats, patterns, sql
-from fsql.files.formats import MISSING_FORMS, CellGroup
-from fsql.files.options import ReadOptions, option, tell
+from fsql.files import forms, patterns, sql
+from fsql.files.forms import MISSING_FORMS, CellGroup
+from fsql.files.options import ReadOptions, option, warn
 from fsql_udfs.common.errors import FsqlError
 
 _DATES = ("iso_", "date", "given_date")
+_ORDERS = ("date_day_first", "date_month_first")
 _WHOLE = ("number_whole", "number_padded", "number_huge")
 _FEW_CATEGORIES = 12
 
@@ -67,15 +69,15 @@ class _TextColumn:
         """The groups of cells that hold values, and not missing markers."""
         return [group for group in self.groups if group.marker is None]
 
-    def having(self, *forms: str) -> list[CellGroup]:
+    def having(self, *prefixes: str) -> list[CellGroup]:
         """The groups of values whose form starts with one of these."""
-        return [group for group in self.present if group.form.startswith(forms)]
+        return [group for group in self.present if group.form.startswith(prefixes)]
 
     def cell(self, *absent: str) -> str:
         """SQL for the tidy cell, with NULL for the `absent` forms and for the user's missing codes."""
         cell = quote(self.name)
         if any(group.untidy for group in self.groups):
-            cell = formats.tidy(cell)
+            cell = forms.tidy(cell)
         kept = set(MISSING_FORMS) - set(absent)
         markers = [g.marker for g in self.groups if g.marker is not None and g.form not in kept]
         return f"CASE WHEN {cell} NOT IN ({sql.texts(markers)}) THEN {cell} END" if markers else cell
@@ -87,7 +89,7 @@ class _TextColumn:
         if not self.present:
             return self.numbers() if any(map(_is_numeric_code, self.groups)) else self.categories()
         numbers = self.having("number")
-        units = {group.unit: 0 for group in numbers}
+        units = Counter[str]()
         for group in numbers:
             units[group.unit] += group.count
         unit = max(units, key=units.__getitem__, default="")
@@ -106,7 +108,7 @@ class _TextColumn:
                 self.check_mixture(kind, groups, odd)
                 return self.categories()
         if len(units) > 1 and len(self.having("number")) == len(self.present):
-            tell(f"{self.where} is read as text, as its numbers have different units.")
+            warn(f"{self.where} is read as text, as its numbers have different units.")
         return self.categories()
 
     def check_mixture(self, kind: str, usual: Sequence[CellGroup], odd: Sequence[CellGroup]) -> None:
@@ -123,7 +125,7 @@ class _TextColumn:
                 f"to read the column as categories.{remedy}"
             )
         if few or 9 * count < _count(usual):
-            tell(f"{finding} It is read as categories.{remedy}")
+            warn(f"{finding} It is read as categories.{remedy}")
 
     def categories(self) -> str:
         """SQL for the column as text, or as booleans if it holds a pair such as yes and no."""
@@ -139,7 +141,7 @@ class _TextColumn:
         for value in sorted(values) if complete else ():
             other = normalised.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
             if other != value and len(value) > 1:
-                tell(f"{self.where} holds both {other!r} and {value!r}, which count as two categories.")
+                warn(f"{self.where} holds both {other!r} and {value!r}, which count as two categories.")
                 break
         codes = values and all(re.fullmatch(patterns.CODE, value) for value in values)
         return self.cell("missing") if codes else self.cell("missing", "na")
@@ -150,7 +152,7 @@ class _TextColumn:
         whole = all(group.form in _WHOLE for group in groups)
         one_width = len({width for group in groups for width in (group.shortest, group.longest)}) == 1
         if whole and padded and (one_width or 20 * _count(padded) >= _count(groups)):
-            tell(f"{self.where} is read as text, to keep the leading zeros of {padded[0].values[0]!r}.")
+            warn(f"{self.where} is read as text, to keep the leading zeros of {padded[0].values[0]!r}.")
             return self.cell(*MISSING_FORMS)
         if whole and self.having("number_huge"):
             return self.cell(*MISSING_FORMS)
@@ -161,7 +163,7 @@ class _TextColumn:
         """SQL for the column as integers if all are whole, and else as doubles."""
         cell = self.cell(*MISSING_FORMS)
         if any(group.decorated for group in self.present):
-            cell = formats.bare_number(cell)
+            cell = forms.bare_number(cell)
         if all(group.form in ("number_whole", "number_padded") for group in self.present):
             fraction = literal(f"{self.where} has gained fractions. Create the view again.")
             return f"CAST(if(contains({cell}, '.'), error({fraction}), {cell}) AS BIGINT)"  # it would round
@@ -207,13 +209,11 @@ class _TextColumn:
             readings.append(self.in_century(given, "true") if "%y" in self.options.date_format else given)
         if self.having("date"):
             readings.append(
-                self.in_century(formats.other_date(cell, self.day_first()), formats.has_short_year(cell))
+                self.in_century(forms.other_date(cell, self.day_first()), forms.has_short_year(cell))
             )
         if self.having("iso_timestamp"):
             readings.append(
-                formats.iso_timestamp(
-                    formats.extended_iso(cell) if self.having("iso_timestamp_basic") else cell
-                )
+                forms.iso_timestamp(forms.extended_iso(cell) if self.having("iso_timestamp_basic") else cell)
             )
         readings.append(f"CAST({cell} AS TIMESTAMP)")  # under a view, a date in a new form raises here
         timed = self.having("iso_timestamp", "given_date") or any(
@@ -239,16 +239,13 @@ class _TextColumn:
 
     def day_first(self) -> bool:
         """Whether the day comes before the month, as the column shows or else as the file does."""
-        shown = self.having("date_day_first", "date_month_first")
+        shown = self.having(*_ORDERS)
         if len(shown) == 2:
             raise FsqlError(
                 f"{self.where} mixes dates with the day first and the month first: {shown[0].values[0]!r} "
                 f"and {shown[1].values[0]!r}. Correct the file, or pass {option('text', self.name)}."
             )
-        orders = {group.form for group in shown} or self.conventions.forms & {
-            "date_day_first",
-            "date_month_first",
-        }
+        orders = {group.form for group in shown} or self.conventions.forms.intersection(_ORDERS)
         year_or_day = self.having("date_doubtful_year")
         doubtful = year_or_day or self.having("date_doubtful")
         if doubtful and (len(orders) != 1 or (year_or_day and "date_day_first" not in orders)):

@@ -16,14 +16,14 @@ from fsql.common.duckdb_sql import literal
 from fsql.common.names import quote
 from fsql.files import patterns, sql
 from fsql.files.layout import Dialect, Layout
-from fsql.files.options import ReadOptions, option, tell
+from fsql.files.options import ReadOptions, option, warn
 from fsql.files.paths import codec_of, open_text
 from fsql_udfs.common.errors import FsqlError
 
 _LONGEST_LINE = 16_000_000
 _LINE_ENDS = 1_000  # bytes of empty lines that may follow the last one
 _SAFE_DIGITS = 15  # whole numbers up to this long are exact as doubles
-# The usual missing markers, which DuckDB's reader matches exactly. `formats` finds the others.
+# The usual missing markers, which DuckDB's reader matches exactly. `forms` finds the others.
 _NULLS = ("", " ", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "?", "\\N")
 
 
@@ -256,5 +256,5 @@ def rewrite(path: Path, layout: Layout, options: ReadOptions, copy: Path) -> Lay
                 f"if quotes are ordinary characters in this file, pass {option('quote', '')}."
             ) from None
     if footer:
-        tell(f"{path.name}: left out the text under the table, from {footer!r}.")
+        warn(f"{path.name}: left out the text under the table, from {footer!r}.")
     return replace(layout, dialect=Dialect(delimiter, '"', False), skip=0)

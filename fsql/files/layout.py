@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from fsql.files import patterns
-from fsql.files.options import ReadOptions, option, tell
+from fsql.files.options import ReadOptions, option, warn
 from fsql.files.paths import open_text, wrong_encoding
 from fsql_udfs.common.errors import FsqlError
 
@@ -82,7 +82,7 @@ def find_layout(path: Path, options: ReadOptions) -> Layout:
     numeric = _numeric_columns([row for row in rows[1:] if len(row) == width], width)
     start = 0 if options.skip is not None else _table_start(rows, places, width, numeric)
     if start:
-        tell(
+        warn(
             f"{path.name}: left out the title above line {places[start] + 1}. "
             "If the table starts elsewhere, pass skip= (--skip)."
         )
@@ -90,7 +90,7 @@ def find_layout(path: Path, options: ReadOptions) -> Layout:
     body = [row for row in body if len(row) == width]
     if not (_is_header(top, body, numeric) if options.header is None else options.header):
         if options.header is None:
-            tell(
+            warn(
                 f"{path.name} seems to have no header, so its columns are numbered. "
                 f"If line {places[start] + 1} names them, pass {option('header', True)}."
             )
@@ -103,7 +103,7 @@ def find_layout(path: Path, options: ReadOptions) -> Layout:
         units, body = rows[start], [row for row in body if row is not rows[start]]
     elif len(body) > 1 and body[0] is rows[start + 1] and _is_units(body[0], numeric):
         start += 1
-        tell(
+        warn(
             f"{path.name}: left out line {places[start] + 1}, which seems to hold units. "
             f"If it names the columns, pass {option('skip', places[start])}."
         )
@@ -119,7 +119,7 @@ def _with_unnamed_column(path: Path, header: Row, body: Sequence[Row], first_lin
     finding = f"{path.name} has {len(header) + 1} cells in each row, but {len(header)} names in its header"
     if len({row[0] for row in body}) < len(body) or not re.match(r'\s*("|[^\W\d])', first_line):
         raise FsqlError(f"{finding}. Add a name for the column that lacks one.")
-    tell(
+    warn(
         f"{finding}, so the first cell is read as the row's name. If it is not, add the name that is lacking."
     )
     return ["", *header]

@@ -15,7 +15,7 @@ class FileWarning(UserWarning):
     """The reader left something out of a file, or made a choice that is worth a look."""
 
 
-def tell(message: str) -> None:
+def warn(message: str) -> None:
     """Issue a `FileWarning`."""
     warnings.warn(message, FileWarning, stacklevel=2)
 

@@ -16,9 +16,9 @@ from fsql.common.names import quote
 from fsql.files import delimited, patterns, sql, workbooks
 from fsql.files.conversions import Conventions, conversions
 from fsql.files.delimited import Guess
-from fsql.files.formats import count_forms
+from fsql.files.forms import count_forms
 from fsql.files.layout import Layout, find_layout
-from fsql.files.options import ReadOptions, tell
+from fsql.files.options import ReadOptions, warn
 from fsql.files.paths import codec_of, open_text
 from fsql_udfs.common.errors import FsqlError
 from fsql_udfs.common.kinds import Kind
@@ -60,7 +60,7 @@ class Reader:
         self.file_count = len(paths)
         self.semicolons = layouts[paths[0]].dialect.delimiter == ";"
         if len({frozenset(map(str.lower, layout.header)) for layout in layouts.values()}) > 1:
-            tell(f"The files of {self.source} have different columns; those that a file lacks are missing.")
+            warn(f"The files of {self.source} have different columns; those that a file lacks are missing.")
         aligned = any(layout.dialect.aligned for layout in layouts.values())
         if not aligned and not self._need_copies(paths) and not any(map(delimited.ends_in_long_line, paths)):
             try:
@@ -138,9 +138,7 @@ class Reader:
         return self._codes_as_nulls(f"SELECT {columns} FROM ({self.rows}){condition}", options)
 
     def _codes_as_nulls(self, query: str, options: ReadOptions) -> str:
-        """A query with NULL for the missing codes that are numbers, since no later step treats them in a
-        view.
-        """
+        """A view's query with NULL for numeric missing codes. In a run, a later step handles those."""
         rows, replaced = self.con.sql(query), []
         for name, sql_type in zip(rows.columns, rows.types, strict=True):
             given = (*options.missing.get(None, ()), *options.missing.get(name, ()))
@@ -200,7 +198,7 @@ class Reader:
             stage()
         for name, cell in zip(names[first], first.header, strict=True):
             if cell and name != cell.replace("\0", "") and not self.view_files:
-                tell(f"{self.source}: column {cell!r} is read as {name!r}, as an earlier one has its name.")
+                warn(f"{self.source}: column {cell!r} is read as {name!r}, as an earlier one has its name.")
                 break
         if self.view_files and not any(first.header):
             self.rows = self._same_rows([scan(first, self.view_files)])
@@ -251,10 +249,10 @@ class Reader:
 
         tests, notes = [], found(is_note, 1) and found(is_note, rows)
         if 0 < notes < rows and found(is_note, notes) == notes:
-            tell(f"{self.source}: left out the text under the table.")
+            warn(f"{self.source}: left out the text under the table.")
             tests.append(is_note)
         last = 1 + (notes if tests else 0)
         if found(is_total, last) and found(is_total, rows) <= self.file_count:  # or else it is a category
-            tell(f"{self.source}: left out the last row, which holds totals.")
+            warn(f"{self.source}: left out the last row, which holds totals.")
             tests.append(is_total)
         return f" WHERE ({' OR '.join(tests)}) IS NOT TRUE" if tests else ""

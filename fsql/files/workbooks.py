@@ -9,7 +9,7 @@ from typing import Any
 
 lazy import python_calamine as calamine
 
-from fsql.files.options import ReadOptions, option, tell
+from fsql.files.options import ReadOptions, option, warn
 from fsql.files.patterns import doubtful_number
 from fsql_udfs.common.errors import FsqlError, choose
 
@@ -35,7 +35,7 @@ def save_as_csv(path: Path, options: ReadOptions, copy: Path) -> None:
             f"Cannot read {path} as a workbook: {error}. Remove any password, or save it as CSV."
         ) from None
     if not options.sheet and (others := [name for name in names if name != sheet.name]):
-        tell(f"{path.name}: read the sheet {sheet.name!r}. For another, pass {option('sheet', others[-1])}.")
+        warn(f"{path.name}: read the sheet {sheet.name!r}. For another, pass {option('sheet', others[-1])}.")
     with copy.open("w", encoding="utf-8", newline="") as out:
         decimal = options.decimal or "."
         csv.writer(out, lineterminator="\n").writerows([_text(cell, decimal) for cell in row] for row in rows)
