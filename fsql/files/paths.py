@@ -41,7 +41,8 @@ def find(source: str) -> list[Path]:
     """The files of a source, in name order. A path that exists is never taken as a glob."""
     path = Path(source).expanduser().absolute()
     if path.is_dir():
-        files = [file for file in path.rglob("[!._~]*") if _SUFFIX.search(file.name)]
+        visible = glob.glob("**/[!_~]*", root_dir=path, recursive=True)  # it skips hidden files and folders
+        files = [path / name for name in visible if _SUFFIX.search(name)]
         files = [file for file in files if format_of(file.name) != "workbook"] or files
     elif path.exists():
         files = [path]

@@ -25,4 +25,9 @@ def globs(source: str, paths: Sequence[Path]) -> str:
     if not path.is_dir():
         return literal(str(Path(glob.escape(str(Path.cwd())), path)))
     folder = Path(glob.escape(str(path.absolute())))
-    return f"[{texts(sorted({str(folder / '**' / f'[!._]*{file.suffix}') for file in paths}))}]"
+    has_hidden = any(path.rglob(".*/"))  # DuckDB's ** would enter those folders
+    patterns = set()
+    for file in paths:
+        between = ["[!.]*"] * (len(file.parts) - len(folder.parts) - 1) if has_hidden else ["**"]
+        patterns.add(str(folder.joinpath(*between, f"[!._]*{file.suffix}")))
+    return f"[{texts(sorted(patterns))}]"

@@ -394,6 +394,17 @@ def test_json_is_typed_from_every_record(read):
     assert read(latin, "t.jsonl", encoding="cp1252")["a"][-1] == "caf\u00e9"
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_hidden_folders_are_skipped(tmp_path, suffix):
+    con = duckdb.connect()
+    for number, name in enumerate(["a", "later/b", ".ipynb_checkpoints/a-checkpoint", "later/.old/b"]):
+        (path := tmp_path / f"{name}.{suffix}").parent.mkdir(exist_ok=True)
+        con.execute(f"COPY (SELECT {number} AS x, 'k' AS y) TO '{path}'")
+    with read_sql(con, tmp_path) as query:
+        assert con.sql(query).fetchall() == [(0, "k"), (1, "k")]
+    assert sorted(con.sql(view_sql(con, tmp_path)).fetchall()) == [(0, "k"), (1, "k")]
+
+
 def test_globs_match_columns_by_name(tmp_path):
     (tmp_path / "1.csv").write_text("a,b\n1,x\n")
     (tmp_path / "2.csv").write_text("B;a\ny;2,5\n")
