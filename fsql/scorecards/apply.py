@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import closing, nullcontext
 from datetime import datetime
 from typing import Any
 
@@ -44,8 +45,8 @@ def read(engine: Engine, bins: Any, progress: Progress) -> list[Row]:
         path = os.fspath(bins) if isinstance(bins, str | os.PathLike) else None
         is_file = path is not None and files.is_file(path)
         as_text = {"text": _TEXTS} if is_file and not str(path).endswith((".parquet", ".pq")) else {}
-        opener = DuckEngine(None) if is_file or path is None else engine
-        with opener.open(bins, progress, **as_text) as table:
+        opener = closing(DuckEngine(None)) if is_file or path is None else nullcontext(engine)
+        with opener as own, own.open(bins, progress, **as_text) as table:
             names = [name for name in table.columns if name.lower() in _NEEDED]  # Snowflake's are upper-case
             bins = table.draw(names, None, 1.0, 0).rename_columns([name.lower() for name in names])
     if lacking := [name for name in _NEEDED if name not in bins.column_names]:
@@ -103,8 +104,8 @@ def _rows(engine: Engine, source: Any, dialect: str, read_options: Mapping[str, 
     sources.check(dialect, source, read_options)
     if is_query(source):
         return f"(\n{sources.one_statement(source, dialect)}\n) AS fsql_rows"
-    if isinstance(engine, SqlEngine) and dialect == engine.dialect == "snowflake":  # which may fold its case
-        return engine.session.text(engine.session.find(source).node)
+    if isinstance(engine, SqlEngine) and dialect == engine.dialect and engine.session.dialect.warehouse:
+        return engine.session.text(engine.session.find(source).node)  # it has its own rules for names
     return str(sources.table_of(source).sql(dialect))
 
 

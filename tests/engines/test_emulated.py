@@ -195,6 +195,9 @@ def test_bins_are_stored_and_applied(client):
     scorecard_checks.same_rows(bins, DUCK.bins(CHURN, "label", **options))
     scorecard_checks.check_applied(client, bins, "churn")
     assert len(client.woe_sql("bins", "churn")) == len(client.woe_sql(bins, "churn"))
+    if client.engine.dialect == "bigquery":  # where a view has no default dataset
+        assert client.woe_sql(bins, "`churn`") == client.woe_sql(bins, "churn")
+        assert re.search(r"FROM `?[\w-]+`?\.`?\w+`?\.`?churn`$", client.woe_sql(bins, "churn"))
 
 
 @BOTH
