@@ -19,7 +19,7 @@ from fsql.engines.duckdb.engine import DuckEngine
 from fsql.engines.sql import sources
 from fsql.engines.sql.engine import SqlEngine
 from fsql.engines.sql.syntax import DOUBLE, TEXT, Node, cast
-from fsql.scorecards.axes import seconds, spell
+from fsql.scorecards.axes import as_text, seconds
 from fsql.scorecards.bins import SCHEMA
 from fsql_udfs.common.errors import FsqlError, choose
 from fsql_udfs.kernels.input.keys import WIDE
@@ -44,9 +44,9 @@ def read(engine: Engine, bins: Any, progress: Progress) -> list[Row]:
     if not isinstance(bins, pa.Table):
         path = os.fspath(bins) if isinstance(bins, str | os.PathLike) else None
         is_file = path is not None and files.is_file(path)
-        as_text = {"text": _TEXTS} if is_file and not str(path).endswith((".parquet", ".pq")) else {}
+        options = {"text": _TEXTS} if is_file and not str(path).endswith((".parquet", ".pq")) else {}
         opener = closing(DuckEngine(None)) if is_file or path is None else nullcontext(engine)
-        with opener as own, own.open(bins, progress, **as_text) as table:
+        with opener as own, own.open(bins, progress, **options) as table:
             names = [name for name in table.columns if name.lower() in _NEEDED]  # Snowflake's are upper-case
             bins = table.draw(names, None, 1.0, 0).rename_columns([name.lower() for name in names])
     if lacking := [name for name in _NEEDED if name not in bins.column_names]:
@@ -164,7 +164,7 @@ def _constant(column_type: str, number: float) -> Node:
         return exp.convert(int(number)) if number % 1 == 0 and abs(number) < WIDE else _number(number)
     zone = "+00:00" if column_type == "timestamptz" else ""
     sql_type = "TIMESTAMPNTZ" if column_type == "timestamp" else column_type
-    return exp.cast(exp.Literal.string(spell(column_type, float(number)) + zone), sql_type)
+    return exp.cast(exp.Literal.string(as_text(column_type, float(number)) + zone), sql_type)
 
 
 def _number(value: Any) -> Node:

@@ -1,4 +1,7 @@
-"""The levels at which a column is counted: ranges or categories, then missing codes, then NULL."""
+"""A column as one axis of a contingency table. Its levels are ranges or categories, missing codes and NULL.
+
+A level is the finest unit that is counted. `bins` then merges levels into the bins that users see.
+"""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,12 +51,12 @@ class Axis:
     categories: Sequence[Any] | None = None  # all others share the level after these
     codes: Sequence[Any] = ()  # the missing codes
 
-    def spell(self, cut: float) -> str:
+    def as_text(self, cut: float) -> str:
         """A cut as text."""
-        return spell(self.type, cut)
+        return as_text(self.type, cut)
 
 
-def spell(column_type: str, number: float) -> str:
+def as_text(column_type: str, number: float) -> str:
     """A number as the shortest text that gives it back; for a date or timestamp, its seconds as ISO text."""
     if column_type == "number" or not isfinite(number):
         return repr(float(number)).removesuffix(".0")
@@ -176,20 +179,20 @@ class Axes:
         return "date" if pa.types.is_date(stored) else None
 
     def _unit(self, name: str) -> float:
-        """The ticks of a date or a timestamp in a second."""
+        """How many of a date's or a timestamp's stored units make a second."""
         assert self._sample is not None
         stored = self._sample.rows[name].type
         return 1 / DAY if stored == pa.date32() else TICKS_A_SECOND[getattr(stored, "unit", "ms")]
 
     def _round_cuts(self, name: str, pairs: Floats) -> list[float]:
         if self.types[name] == "number":
-            return sorted({_roundest(below, above) for below, above in pairs.tolist()})
+            return sorted({_shortest_between(below, above) for below, above in pairs.tolist()})
         step = DAY if self.types[name] == "date" else 1
         cuts = np.unique(np.floor(np.round(pairs[:, 1] / self._unit(name), 3) / step) * step)
         return list(cuts[(cuts > _CALENDAR[0]) & (cuts < _CALENDAR[1])].tolist())
 
 
-def _roundest(below: float, above: float) -> float:
+def _shortest_between(below: float, above: float) -> float:
     """A number of as few digits as possible that is greater than `below`, and no greater than `above`."""
     if below < 0 <= above:
         return 0.0

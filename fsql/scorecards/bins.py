@@ -62,7 +62,7 @@ def bins(
     for axis, counted in zip(binner.axes, binner.source.count(binner.axes), strict=True):
         found = binner.merge(axis, counted[:, 0])
         counts = add_up(found, counted[:, 0])
-        figures = zip(found, counts.tolist(), *(one.tolist() for one in evidence(counts)), strict=True)
+        figures = zip(found, counts.tolist(), *(one.tolist() for one in woe_and_iv(counts)), strict=True)
         tables.append([_row(axis, *one) for one in figures])
     tables.sort(key=lambda rows: -round(sum(row["iv"] for row in rows), 12))
     return pa.Table.from_pylist([row for rows in tables for row in rows], SCHEMA)
@@ -92,7 +92,7 @@ def with_events(task: Task) -> Task:
     return task if task.positive is not None else with_positive(task, usual_positive(task))
 
 
-def evidence(counts: Floats) -> tuple[Floats, Floats]:
+def woe_and_iv(counts: Floats) -> tuple[Floats, Floats]:
     """For each row of two counts, ln(share of the first / share of the second), and its part of their PSI.
 
     Where one count is 0, both shares are raised by half a row of the lesser total, so that the logarithm is
@@ -190,12 +190,12 @@ class Binner:
         edges, found = [-np.inf, *axis.cuts, np.inf], []
         for first, stop in pairwise([0, *starts[1:], ranges] if starts else []):
             low, high = edges[first], edges[stop]
-            label = f"{'[' if first else '('}{axis.spell(low)}, {axis.spell(high)})"
+            label = f"{'[' if first else '('}{axis.as_text(low)}, {axis.as_text(high)})"
             held = [level for some in levels[first:stop] for level in some]
             found.append(Bin("range", label, held, low if first else None, high if stop < ranges else None))
         present = {level: code for level, code in coded.items() if rows[level]}
         return found + [
-            Bin("values", f"code {axis.spell(c)}", [at], members=[c]) for at, c in present.items()
+            Bin("values", f"code {axis.as_text(c)}", [at], members=[c]) for at, c in present.items()
         ]
 
     def _categories(self, axis: Axis, counts: Floats) -> list[Bin]:

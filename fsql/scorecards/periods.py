@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fsql.core.task import Task
 from fsql.scorecards.axes import DAY, Axes, Axis, Cuts
-from fsql.scorecards.bins import RARE, Binner, add_up, evidence, with_events
+from fsql.scorecards.bins import RARE, Binner, add_up, with_events, woe_and_iv
 from fsql_udfs.accumulators.joint import MOST_TABLE_CELLS
 from fsql_udfs.binning.levels import BALANCED
 from fsql_udfs.common.arrays import Array, Floats
@@ -53,7 +53,7 @@ def periods(
     found = []
     for axis, levels in zip(binner.axes, tables, strict=True):
         counts = add_up(binner.merge(axis, levels.sum(axis=1)), levels)
-        woe, iv = evidence(counts.sum(axis=1)) if task.target else (None, np.zeros(1))
+        woe, iv = woe_and_iv(counts.sum(axis=1)) if task.target else (None, np.zeros(1))
         rows = [
             {"feature": axis.name, "period": name, **_figures(counts[:, at], counts[:, used[base]], woe)}
             for name, at in zip(names, used, strict=True)
@@ -66,14 +66,14 @@ def periods(
 def _figures(counts: Floats, baseline: Floats, woe: Floats | None) -> dict[str, float]:
     """One period's figures, from counts of bins by classes. `woe` is that of all periods together."""
     totals, sizes = counts.sum(axis=0), np.stack([counts.sum(axis=1), baseline.sum(axis=1)], axis=1)
-    found: dict[str, float] = {"rows": totals.sum(), "psi": evidence(sizes)[1].sum()}
+    found: dict[str, float] = {"rows": totals.sum(), "psi": woe_and_iv(sizes)[1].sum()}
     if woe is not None:
         found |= {"events": totals[1], "rate": totals[1] / totals.sum()}
     if woe is not None and totals.all():
         places = np.unique(woe.round(12), return_inverse=True)[1]  # the riskiest first
         others, events = (np.bincount(places, shares) for shares in (counts / totals).T)
         auc = others @ (np.cumsum(events) - events / 2)
-        found |= {"iv": evidence(counts)[1].sum(), "gini": 2 * auc - 1}
+        found |= {"iv": woe_and_iv(counts)[1].sum(), "gini": 2 * auc - 1}
     return found
 
 
@@ -93,20 +93,20 @@ def _timeline(source: Axes, time: str, period: str | None) -> tuple[Axis, list[s
     if source.has_ranges(time):
         ascending = sorted(map(float, values))
         axis = source.of_cuts(time, ascending[1:])
-        return axis, list(map(axis.spell, ascending))
+        return axis, list(map(axis.as_text, ascending))
     axis = source.of_categories(time, sorted(values, key=float if kind == "number" else None))
     return axis, list(map(str, axis.categories or ()))
 
 
 def _calendar(source: Axes, time: str, period: str | None) -> tuple[Axis, list[str]]:
+    """`_timeline` for dates. Without `period`, it takes the shortest that gives few enough periods."""
     days = (source.times(time) // DAY).astype(np.int64).astype("M8[D]")
     starts: Array = days
     for length in [period] if period else _LENGTHS:
         unit, step = _LENGTHS[length]
         numbers = days.astype(f"M8[{unit}]").astype(np.int64)
-        starts = np.unique(numbers - (numbers - _FIRST_MONDAY * (length == "week")) % step).astype(
-            f"M8[{unit}]"
-        )
+        origin = _FIRST_MONDAY if length == "week" else 0
+        starts = np.unique(numbers - (numbers - origin) % step).astype(f"M8[{unit}]")
         if len(starts) <= _USUAL_PERIODS:
             break
     if len(starts) > MOST_PERIODS:

@@ -42,12 +42,8 @@ def compare(before: pa.Table | None, after: pa.Table, max_changes: int | None = 
     old, new = ({row["feature"]: row for row in rows.to_pylist()} if rows else {} for rows in (before, after))
     old_places = {name: place for place, name in enumerate(name for name in old if name in new)}
     new_places = {name: place for place, name in enumerate(name for name in new if name in old)}
-    rows = [
-        _row(name, old.get(name, {}), new.get(name, {}), old_places[name] - new_places[name])
-        if name in old_places
-        else _row(name, old.get(name, {}), new.get(name, {}), None)
-        for name in new | old
-    ]
+    moved = {name: old_places[name] - new_places[name] for name in old_places}
+    rows = [_row(name, old.get(name, {}), new.get(name, {}), moved.get(name)) for name in new | old]
     rows.sort(key=lambda row: (CHANGES.index(row["change"]), -abs(row["moved"] or 0)))
     changes = pa.Table.from_pylist(rows, _SCHEMA)
     changed = [f"{row['feature']!r} {row['change']}" for row in rows if row["change"] in ("entered", "left")]

@@ -1,6 +1,5 @@
 """Stored partitions, merged to answer a `Scan` without the rows."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,12 +22,15 @@ from fsql_udfs.common.threads import parallel_map
 
 Change = Callable[[str, Snapshot], Snapshot]  # adjusts a partition's summary before it is merged
 _KINDS = {"number": Kind.NUMBER, "text": Kind.CATEGORY, None: Kind.NUMBER}
-_WAITING_CELLS = 1 << 21
-_WORTH_THREADS = 1 << 16
+_WAITING_CELLS = 1 << 21  # that are read before they are merged
+_WORTH_THREADS = 1 << 16  # cells
 
 
 class StoredTable(SummarySource):
-    """A column that a partition lacks is NULL there. One whose type changed is NULL everywhere."""
+    """Some partitions, as a source of summaries.
+
+    A column that a partition lacks is NULL there. One whose type changed is NULL everywhere.
+    """
 
     def __init__(
         self, summary_table: SummaryTable, manifests: Mapping[str, Manifest], progress: Progress
@@ -43,13 +45,13 @@ class StoredTable(SummarySource):
         ((self.target, _),) = roles
         self.described = next(iter(manifests.values())).described
         # For each column, the first partition in which it has each type.
-        forms: dict[str, dict[str, str]] = defaultdict(dict)
+        forms: dict[str, dict[str, str]] = {}
         for part, manifest in manifests.items():
-            for name, form in [
-                *manifest.forms.items(),
-                *([(self.target, manifest.label_form)] if self.target else []),
-            ]:
-                forms[name].update({form: part} if form and form not in forms[name] else {})
+            label = {self.target: manifest.label_form} if self.target else {}
+            for name, form in (manifest.forms | label).items():
+                first_parts = forms.setdefault(name, {})
+                if form:
+                    first_parts.setdefault(form, part)
         self.type_changes = {
             name: "its type changed: " + ", ".join(f"{form} in {part}" for form, part in found.items())
             for name, found in forms.items()
@@ -189,11 +191,7 @@ def _enum_order(manifests: Sequence[Manifest]) -> Change:
     """Order an enum label's classes as the enum does, if one partition's enum lists all of them."""
     enums = [manifest.classes or [] for manifest in manifests]
     longest = max(reversed(enums), key=len, default=[])
-    if (
-        not all(enums)
-        or not longest
-        or not set(longest).issuperset(label for enum in enums for label in enum)
-    ):
+    if not longest or not all(enum and set(enum) <= set(longest) for enum in enums):
         return lambda part, snapshot: snapshot
     keys = keys_of(pa.array(longest, pa.string()))
 

@@ -14,7 +14,7 @@ _LONGEST = 200
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
-def spelt(value: Any) -> str:
+def _as_text(value: Any) -> str:
     """A value as text that does not depend on its type: 3.0 is 3, and midnight is a date."""
     if isinstance(value, datetime):
         moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
@@ -26,7 +26,7 @@ def spelt(value: Any) -> str:
 
 def name_of(value: Any) -> str:
     """The name of the partition for a value."""
-    name = spelt(value)
+    name = _as_text(value)
     if value is None or not name.strip() or THROUGH in name or len(name) > _LONGEST or not name.isprintable():
         raise FsqlError(
             f"{value!r} cannot name a partition. A name is a date, a number, or up to {_LONGEST} characters "
@@ -49,7 +49,7 @@ def chosen(stored: Collection[str], over: Any, last: int | None = None) -> list[
     """
     names = sorted(stored, key=lambda name: (order(name), name))
     if over is not None:
-        wanted = {name for item in _items(over) for name in _covered(names, spelt(item))}
+        wanted = {name for item in _items(over) for name in _covered(names, _as_text(item))}
         if not wanted:
             raise FsqlError(f"No partition lies in {over!r}. They run from {names[0]!r} to {names[-1]!r}.")
         names = [name for name in names if name in wanted]

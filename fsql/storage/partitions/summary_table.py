@@ -171,14 +171,13 @@ class SummaryTable:
                 yield part, summary
 
     @contextmanager
-    def reporting_damage(self, *parts: str) -> Iterator[None]:
+    def reporting_damage(self, part: str) -> Iterator[None]:
         """Turn `Damaged` into an error that names the partition, and says to add it again."""
         try:
             yield
         except Damaged as damage:
-            which = " or ".join(map(repr, parts))
             raise FsqlError(
-                f"Partition {which} in {self.name!r} is damaged: {damage}. Add it again."
+                f"Partition {part!r} in {self.name!r} is damaged: {damage}. Add it again."
             ) from None
 
     def _rows(self, where: Mapping[str, Sequence[str]]) -> Iterator[tuple[Any, ...]]:
