@@ -42,7 +42,7 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     k : int, optional
         The number of columns to keep.
     **options
-        The other options of `Client.select`, except `by` and `expand`.
+        The other options of `Client.select`, except `by`, `expand` and `validate`.
 
     Attributes
     ----------
@@ -212,5 +212,9 @@ def _as_arrow(values: Any) -> Any:
     try:
         column = pa.array(values, from_pandas=True)
     except pa.ArrowException, OverflowError:
-        return pa.array([None if value is None or value is np.nan else str(value) for value in values])
+        return pa.array([None if _is_missing(value) else str(value) for value in values], pa.string())
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def _is_missing(value: Any) -> bool:
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")

@@ -74,6 +74,13 @@ def test_categoricals_mixed_columns_and_a_column_called_y():
     ]
 
 
+def test_each_kind_of_missing_value_in_a_mixed_column_is_the_same():
+    x = pd.DataFrame({"mixed": pd.Series([1, "a", None, float("nan"), pd.NA, pd.NaT] * 10, dtype=object)})
+    y = [0, 1, 0, 1, 0, 1] * 10
+    plain = pd.DataFrame({"mixed": ["1", "a", None, None, None, None] * 10})
+    assert Selector("chi2").fit(x, y).scores_ == Selector("chi2").fit(plain, y).scores_
+
+
 def test_options_are_parameters_that_a_search_can_tune():
     x, y = planted()
     selector = Selector("rfe", estimator=LogisticRegression(C=1, max_iter=1000))
