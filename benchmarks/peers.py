@@ -168,10 +168,7 @@ def penalised(ratio, job):
     x = job.encoded()
     if not job.classes:
         return (linear_model.ElasticNetCV(l1_ratio=ratio) if ratio else linear_model.RidgeCV()).fit(x, job.y)
-    solver = {0: "lbfgs", 1: "liblinear"}.get(ratio, "saga")
-    model = linear_model.LogisticRegressionCV(
-        l1_ratios=[ratio], solver=solver, scoring="neg_log_loss", n_jobs=-1, cv=FOLDS
-    )
+    model = linear_model.LogisticRegressionCV(l1_ratios=[ratio], scoring="neg_log_loss", n_jobs=-1, cv=FOLDS)
     return (OneVsRestClassifier(model) if ratio and job.y.max() > 1 else model).fit(x, job.y)
 
 

@@ -57,13 +57,8 @@ def lasso_loop(x, y):
 
 
 def sparse_logistic(x, y):
-    options = {
-        "l1_ratios": [1],
-        "solver": "liblinear",
-        "scoring": "neg_log_loss",
-        "use_legacy_attributes": False,
-    }
-    return LogisticRegressionCV(n_jobs=cores(), **options).fit(scale(x), y).coef_[0]
+    model = LogisticRegressionCV(l1_ratios=[1], scoring="neg_log_loss", n_jobs=cores())
+    return model.fit(scale(x), y).coef_[0]
 
 
 def by_segment(count=1000):
