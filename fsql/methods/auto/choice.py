@@ -113,9 +113,9 @@ class Choice:
         return list(fit.columns)
 
     def _boosting_score(self, columns: Sequence[int]) -> float:
-        return (
-            -self.booster.fit(columns).loss if isinstance(self.asked.scorer, Model) else self.score(columns)
-        )
+        if isinstance(self.asked.scorer, Model):
+            return -self.booster.fit(columns).loss
+        return self.score(columns)
 
     def _for_estimator(
         self, boosted: list[int], start: list[int], pool: list[int], k: int | None, longest: int

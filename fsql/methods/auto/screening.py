@@ -84,7 +84,8 @@ def screen(
         elif "unstable" in row.extra["flags"] and _fails_later(rows, bins, rows.features.index(row.feature)):
             dropped[row.feature] = f"unstable: {row.note}, so it misleads on later rows"
     suspects = [name for name in suspects if name not in dropped]
-    return Screened(found, dropped, not_drawn | dict.fromkeys(narrowed, True), fillers, suspects, rows, bins)
+    not_drawn |= {name: name not in fillers for name in narrowed}
+    return Screened(found, dropped, not_drawn, fillers, suspects, rows, bins)
 
 
 def _audit_reason(row: FeatureScore) -> str:
@@ -92,7 +93,7 @@ def _audit_reason(row: FeatureScore) -> str:
 
 
 def _row_limit(task: Task, columns: int) -> int:
-    """The default `max_rows`. Unlike in `training.row_limit`, a category is one column, as the trees bin it."""
+    """The default `max_rows`. Unlike in `training.row_limit`, a category counts as one column."""
     classes = len(task.row_table.class_counts(task.label, MOST_CLASSES) or ()) if task.classification else 1
     return max(_FEWEST_ROWS, min(MOST_ROWS, _CELLS // columns, _ROWS_BY_CLASSES // max(classes, 1)))
 
