@@ -149,7 +149,7 @@ def _outcome(choice: Choice, screened: Screened) -> Outcome:
     if warnings:
         rest = choice.score([column for column in shares if column not in choice.asked.suspects])
         warnings[-1] += f" Without suspects, the chosen columns score {rest:.3f}."
-    if isinstance(choice.asked.judge, Model):  # trees can split a code off, but other models cannot
+    if isinstance(choice.asked.scorer, Model):  # trees can split a code off, but other models cannot
         coded = [name for name in screened.audit.details["sentinels"] if name in names]
         warnings += [f"`{name}` may mislead the estimator: {audited[name].note}." for name in coded]
     if choice.asked.late():
