@@ -17,6 +17,7 @@ READS = {
     ),
     "rows": ("a [sample](columns.md#samples) of up to `max_rows` rows", "the sample"),
 }
+AUTO_READS = ("every row for its screening, and then a sample", "counts, sums and the sample")
 INTRODUCTION = """# Reference
 
 This page lists every method with its options and their defaults, and every command. `make reference` generates it.
@@ -54,7 +55,8 @@ def page():
     parts = [INTRODUCTION]
     for family in dict.fromkeys(method.family for method in METHODS):
         parts += family_section(family, [method for method in METHODS if method.family == family])
-    rows = [[code((m.name for m in METHODS if m.reads == reads), ", "), *READS[reads]] for reads in READS]
+    groups = {reads: [m.name for m in METHODS if m.reads == reads and m.name != "auto"] for reads in READS}
+    rows = [["`auto`", *AUTO_READS], *([code(names, ", "), *READS[reads]] for reads, names in groups.items())]
     parts += ["## What each method reads", table(["methods", "reads", "a server returns"], rows)]
     aggregates = code([*(aggregate.name for aggregate in AGGREGATES), "fs_laplacian", "fs_ranking"], ", ")
     parts += ["## SQL aggregates", f"{aggregates}. See [SQL functions](sql.md#aggregates)."]
