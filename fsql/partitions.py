@@ -186,7 +186,24 @@ class Partitions:
         last: int | None = None,
         **options: Unpack[Options],
     ) -> Result:
-        """As `rank`, but without a keep rule it keeps only the columns that beat chance."""
+        """Choose columns over a range of partitions. Without a keep rule, those that beat chance.
+
+        Parameters
+        ----------
+        over, method, last, **options
+            As for `rank`.
+
+        Returns
+        -------
+        Result
+
+        Examples
+        --------
+        >>> regions = fsql.Client().partitions("regions")
+        >>> names = regions.add(fsql.datasets.churn(), "label", by="region")
+        >>> regions.select().selected
+        ['tenure', 'support_calls', 'plan', 'monthly_fee']
+        """
         return self._scored(over, method, last, options, selecting=True)
 
     def drift(
@@ -234,7 +251,20 @@ class Partitions:
         return self._answer(table, table.side, found, options, False, {"before": earlier, "after": later})
 
     def list(self) -> pa.Table:
-        """A row for each stored partition, in order: its name, rows, features, bytes and target."""
+        """List the stored partitions.
+
+        Returns
+        -------
+        pyarrow.Table
+            A row for each, in order: `partition`, `rows`, `unlabelled`, `features`, `bytes` and `target`.
+
+        Examples
+        --------
+        >>> plans = fsql.Client().partitions("plans")
+        >>> names = plans.add(fsql.datasets.churn(), "label", by="plan")
+        >>> plans.list()["partition"].to_pylist()
+        ['basic', 'plus', 'premium']
+        """
         stored = self._table.manifests()
         rows = [
             (part, one.rows, one.unlabelled, len(one.forms), sum(one.sizes.values()), one.target)

@@ -172,17 +172,53 @@ class Result(_Tabular, Outcome):
         return ScoreGrid.of([self], list(self.segment), [tuple(self.segment.values())])
 
     def to_arrow(self) -> pa.Table:
-        """A row for each column, best first."""
+        """The result as a table. `to_pandas` gives the same as a data frame.
+
+        Returns
+        -------
+        pyarrow.Table
+            A row for each column, best first: `feature`, `score`, `importance`, `rank`, `selected`,
+            `p_value`, `n`, `note`, `log10_p`, `n_skipped`, `sampled_from`, and any that the method adds.
+
+        Examples
+        --------
+        >>> fsql.Client().rank(fsql.datasets.churn(), "label", "chi2").to_arrow()["feature"][0].as_py()
+        'tenure'
+        """
         return self.grid().table()
 
     def subsets_table(self) -> pa.Table:
-        """A row for the best subset of each size, with its fold scores."""
+        """`subsets` as a table.
+
+        Returns
+        -------
+        pyarrow.Table
+            A row for the best subset of each size: `size`, `features`, `score` and `cv_scores`.
+
+        Examples
+        --------
+        >>> result = fsql.Client().select(fsql.datasets.churn(), "label", "sfs", k=2)
+        >>> result.subsets_table()["features"].to_pylist()
+        [['tenure'], ['tenure', 'support_calls']]
+        """
         return pa.Table.from_pylist(
             [{"size": size, **plain(best)} for size, best in sorted(self.subsets.items())]
         )
 
     def to_json(self) -> str:
-        """The whole result as JSON."""
+        """The whole result as JSON.
+
+        Returns
+        -------
+        str
+            An object with the fields of `run`, and `rows`, `selected`, `subsets` and `details`. Its `scores`
+            holds the rows of `to_arrow`.
+
+        Examples
+        --------
+        >>> fsql.Client().rank(fsql.datasets.churn(), "label", "chi2").to_json()
+        '{"method": "chi2", ...}'
+        """
         whole = {
             **vars(self.run),
             "rows": self.rows,

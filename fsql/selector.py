@@ -151,7 +151,18 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         return Result.of(*self._fitted)
 
     def transform(self, X: Any) -> Any:
-        """The kept columns of `X`, in their own order."""
+        """Drop the columns that `fit` did not choose.
+
+        Parameters
+        ----------
+        X : array or table
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        array or table
+            The kept columns, in their order in `X`.
+        """
         kept = self.get_support(indices=True).tolist()
         X = self._validated(X, reset=False)
         if not hasattr(self, "feature_names_in_"):
