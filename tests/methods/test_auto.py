@@ -81,6 +81,13 @@ def test_a_very_wide_table_is_narrowed_without_losing_a_pair(monkeypatch):
     assert sum("so wide a table" in reason for reason in reasons(result).values()) > 60
 
 
+def test_a_fixed_column_that_is_named_like_a_flag_turns_off_no_flag():
+    rows = table()
+    rows = rows.append_column("leak", pa.array(np.arange(len(rows)))).append_column("later", rows["y"])
+    result = client.select(rows, "y", fixed=["LEAK"], estimate=False)
+    assert "leak" in result.selected and reasons(result)["later"].startswith("leak:")
+
+
 def test_keys_leaks_copies_constants_and_dates_are_dropped():
     rows = table()
     day = np.datetime64("2025-01-01") + np.arange(3000) // 9

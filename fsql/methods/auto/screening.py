@@ -61,9 +61,9 @@ def screen(
         columns = [*task.features, task.label, *as_list(task.weight), *holdout.columns]
         draw(task, list(dict.fromkeys(columns)), max(limit, _FEWEST_ROWS))
         max_rows = limit if len(task.features) <= _WIDEST else max_rows
-    found = audit(task, time=holdout.time, redundancy=1, allow=[*allow, *fixed, "redundant", "mostly_null"])
+    found = audit(task, time=holdout.time, redundancy=1, allow=[*allow, "redundant", "mostly_null"])
     ranked = sorted(found.ranking, key=lambda row: -(row.score or 0))
-    passed = set(found.selected or ())
+    passed = {*(found.selected or ()), *fixed}
     dropped = {row.feature: _audit_reason(row) for row in ranked if row.feature not in passed}
     ranked = [row for row in ranked if row.feature in passed] or ranked[:1]  # the rows need a column
     suspects = [row.feature for row in ranked if "suspect" in row.extra["flags"]]
