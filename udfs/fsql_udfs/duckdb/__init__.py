@@ -7,6 +7,7 @@ database as it opens, and the C API can add real aggregates to that. This *nativ
 that `fsql.connect` opens. Any other gets the slower *UDF route*: macros around `list()`.
 
 Reading order: `extension` (registration), `linking` (the C API), `callbacks` (what DuckDB calls), `vectors`
-and `scoring`; `plans`, `scans` and `ranking` (a whole row in one aggregate); `descriptions` and `help_table`;
-`memory_limit` and `failures` (the budget); then, for Python, `hook`, `api`, `answers` and `udf_route`.
+and `scoring`; `plans`, `scans` and `ranking` (a whole row in one aggregate); `laplacian`; `descriptions` and
+`help_table`; `memory_limit` and `failures` (the budget); then, for Python, `hook`, `api`, `answers`,
+`udf_route` and `prepare`.
 """

@@ -13,7 +13,7 @@ from fsql_udfs.compiler.jit import inner
 from fsql_udfs.compiler.library import C_API
 from fsql_udfs.compiler.memory import WORD, cloned, int64s, record, stack, uint8s
 from fsql_udfs.duckdb import callbacks, help_table
-from fsql_udfs.duckdb.linking import ANY, BLOB, DOUBLE, VARCHAR, linked, use_table
+from fsql_udfs.duckdb.linking import ANY, BLOB, DOUBLE, VARCHAR, destroy_type, linked, plain_type, use_table
 from fsql_udfs.duckdb.memory_limit import read_budget
 from fsql_udfs.duckdb.ranking import RANKING_FIELDS
 from fsql_udfs.scores import AGGREGATES, TEST_FIELDS
@@ -22,10 +22,8 @@ from fsql_udfs.scores.scored import recipe_of
 _version = linked("library_version", 0)
 _connect, _disconnect = linked("connect", 2, "int32"), linked("disconnect", 1, "void")
 _prepare, _destroy_prepared = linked("prepare", 3, "int32"), linked("destroy_prepare", 1, "void")
-_plain_type = linked("create_logical_type", 1)
 _list_type = linked("create_list_type", 1)
 _struct_type = linked("create_struct_type", 3)
-_destroy_type = linked("destroy_logical_type", 1, "void")
 _create = linked("create_aggregate_function", 0)
 _set_name = linked("aggregate_function_set_name", 2, "void")
 _add_parameter = linked("aggregate_function_add_parameter", 2, "void")
@@ -112,30 +110,30 @@ def _make_type(address: int) -> int:
     kind, held = _type_at(address), stack(WORD * (_MOST_FIELDS + 1))
     count = 0 if kind.number else kind.fields
     for field in range(count):
-        int64s(held)[field] = _plain_type(int64s(kind.numbers)[field])
-    made: int = _plain_type(kind.number) if kind.number else _struct_type(held, kind.names, count)
+        int64s(held)[field] = plain_type(int64s(kind.numbers)[field])
+    made: int = plain_type(kind.number) if kind.number else _struct_type(held, kind.names, count)
     if kind.listed:
         int64s(held)[count], made, count = made, _list_type(made), count + 1
     for part in range(count):
-        _destroy_type(held + WORD * part)
+        destroy_type(int64s(held)[part])
     return made
 
 
 @inner
 def _add_aggregate(connection: int, address: int, budget: int) -> bool:
-    aggregate, stages, handles = _aggregate_at(address), int64s(_stages()), stack(3 * WORD)
+    aggregate, stages, handles = _aggregate_at(address), int64s(_stages()), stack(2 * WORD)
     group = int64s(handles)[0] = _create_set(aggregate.name)
     for number in range(aggregate.count):
         overload = _overload_at(int64s(aggregate.overloads)[number])
         function = int64s(handles)[1] = _create()
         _set_name(function, aggregate.name)
         for place in range(overload.count):
-            int64s(handles)[2] = _make_type(int64s(overload.parameters)[place])
-            _add_parameter(function, int64s(handles)[2])
-            _destroy_type(handles + 2 * WORD)
-        int64s(handles)[2] = _make_type(aggregate.result)
-        _set_result(function, int64s(handles)[2])
-        _destroy_type(handles + 2 * WORD)
+            parameter = _make_type(int64s(overload.parameters)[place])
+            _add_parameter(function, parameter)
+            destroy_type(parameter)
+        result = _make_type(aggregate.result)
+        _set_result(function, result)
+        destroy_type(result)
         _pass_nulls(function)
         own = cloned(overload.call, _CALL_BYTES)
         callbacks.call_at(own).budget = budget

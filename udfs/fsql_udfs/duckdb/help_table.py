@@ -4,10 +4,9 @@ from fsql_udfs.compiler.foreign import c_function, constants
 from fsql_udfs.compiler.jit import inner
 from fsql_udfs.compiler.memory import WORD, calloc, free, int64s, stack
 from fsql_udfs.duckdb.descriptions import HELP_COLUMNS, HELP_ROWS
-from fsql_udfs.duckdb.linking import VARCHAR, linked
+from fsql_udfs.duckdb.linking import VARCHAR, destroy_type, linked, plain_type
 from fsql_udfs.duckdb.vectors import set_text, vector_of
 
-_plain_type, _destroy_type = linked("create_logical_type", 1), linked("destroy_logical_type", 1, "void")
 _create, _destroy = linked("create_table_function", 0), linked("destroy_table_function", 1, "void")
 _set_name = linked("table_function_set_name", 2, "void")
 _set_bind = linked("table_function_set_bind", 2, "void")
@@ -24,11 +23,10 @@ _WIDTH, _HEIGHT = len(HELP_COLUMNS), len(HELP_ROWS)
 
 @c_function()
 def _bind(info: int) -> int:
-    text = stack(WORD)
-    int64s(text)[0] = _plain_type(VARCHAR)
+    text = plain_type(VARCHAR)
     for column in range(_WIDTH):
-        _add_column(info, int64s(_names())[column], int64s(text)[0])
-    _destroy_type(text)
+        _add_column(info, int64s(_names())[column], text)
+    destroy_type(text)
     return 0
 
 

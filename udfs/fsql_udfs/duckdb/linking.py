@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fsql_udfs.compiler.foreign import in_table, static
-from fsql_udfs.compiler.memory import int64s
+from fsql_udfs.compiler.jit import inner
+from fsql_udfs.compiler.memory import WORD, int64s, stack
 from fsql_udfs.compiler.standalone import standalone
 
 BIGINT, DOUBLE, VARCHAR, BLOB, ANY = 5, 11, 17, 18, 34  # DUCKDB_TYPE
@@ -76,6 +77,18 @@ _table = static("duckdb", WORDS)
 def linked(name: str, arguments: int, returns: str = "int64") -> Callable[..., Any]:
     """`duckdb_<name>`."""
     return in_table("duckdb", WORDS, PLACES[name], arguments, returns)
+
+
+plain_type, type_of = linked("create_logical_type", 1), linked("vector_get_column_type", 1)
+_destroy_type = linked("destroy_logical_type", 1, "void")
+
+
+@inner
+def destroy_type(sql_type: int) -> None:
+    """Free a type that DuckDB has made."""
+    handle = stack(WORD)
+    int64s(handle)[0] = sql_type
+    _destroy_type(handle)
 
 
 @standalone(int)

@@ -16,7 +16,7 @@ from fsql_udfs.compiler.jit import Record, inlined, inner, jit
 from fsql_udfs.compiler.memory import WORD, copy, free, int64s, record, resized, stack, uint8s, uint32s, zero
 from fsql_udfs.compiler.standalone import standalone
 from fsql_udfs.duckdb import vectors
-from fsql_udfs.duckdb.linking import BIGINT, DOUBLE, VARCHAR, linked
+from fsql_udfs.duckdb.linking import BIGINT, DOUBLE, VARCHAR, destroy_type, linked, type_of
 from fsql_udfs.duckdb.plans import BUDGET, COUNT, FAMILY, FEATURES, LABEL, NUMBERS_ONLY, RUN, WEIGHT
 from fsql_udfs.duckdb.scans import feed_scan, scanned_at
 from fsql_udfs.duckdb.scoring import SCORER_BYTES, close_scorer, score_summary, scorer_at
@@ -51,7 +51,6 @@ RANKING_FIELDS = {
 _FEATURE, _SCORE, _RANK, _P_VALUE, _N, _NOTE, _LOG10_P = range(len(RANKING_FIELDS))
 
 _field_name, _free_name = linked("struct_type_child_name", 2), linked("free", 1, "void")
-_type_of, _destroy_type = linked("vector_get_column_type", 1), linked("destroy_logical_type", 1, "void")
 
 _, _method_at = record(
     name=np.int64, family=np.int64, numbers_only=np.int64, labelled=np.int64, order=np.int64, recipe=np.int64
@@ -169,7 +168,7 @@ def _keep_names(scanned: Record, sql_type: int, plan: int) -> None:
 @standalone(int, int, int, int)
 def feed_ranking(chunk: int, names: int, groups: int, request: int) -> int:
     """Add rows. The row is followed by `names` arguments of text. Returns 0, or a problem."""
-    rows, row, handle = input_at(request), vector_of(chunk, 0), stack(WORD)
+    rows, row = input_at(request), vector_of(chunk, 0)
     for argument in range(1, names + 1):
         if not _is_constant(vector_of(chunk, argument), rows.count):
             return layouts.MIXED_NAMES
@@ -177,7 +176,7 @@ def feed_ranking(chunk: int, names: int, groups: int, request: int) -> int:
     weight = _text_at(vector_of(chunk, 3), 0) if names > 2 else _NO_TEXT
     fields = vectors.describe(row, stack(_COLUMN_BYTES))
     plan = resized(0, WORD * (FEATURES + fields))
-    sql_type = int64s(handle)[0] = _type_of(row)
+    sql_type = type_of(row)
     problem = _write_plan(plan, sql_type, fields, _text_at(vector_of(chunk, 1), 0), method, weight)
     if not problem:
         int64s(plan)[BUDGET] = rows.budget
@@ -185,7 +184,7 @@ def feed_ranking(chunk: int, names: int, groups: int, request: int) -> int:
     for i in range(1 if rows.state else rows.count):
         if not (problem or scanned_at(int64s(groups)[i]).names):
             _keep_names(scanned_at(int64s(groups)[i]), sql_type, plan)
-    _destroy_type(handle)
+    destroy_type(sql_type)
     free(plan)
     return layouts.MIXED_NAMES if problem == layouts.BAD_PLAN else problem
 

@@ -5,8 +5,8 @@ import numpy as np
 from fsql_udfs.common import layouts
 from fsql_udfs.compiler.bits import as_int
 from fsql_udfs.compiler.jit import inlined, inner
-from fsql_udfs.compiler.memory import WORD, float64s, int64s, stack, uint8s
-from fsql_udfs.duckdb.linking import linked
+from fsql_udfs.compiler.memory import WORD, float64s, int64s, uint8s
+from fsql_udfs.duckdb.linking import destroy_type, linked, type_of
 from fsql_udfs.kernels.input.columns import column_at
 
 size_of = linked("data_chunk_get_size", 1)
@@ -20,13 +20,11 @@ _list_size = linked("list_vector_get_size", 1)
 _reserve = linked("list_vector_reserve", 2, "int32")
 _set_list_size = linked("list_vector_set_size", 2, "int32")
 _allow_nulls = linked("vector_ensure_validity_writable", 1, "void")
-_type_of = linked("vector_get_column_type", 1)
 _type_id = linked("get_type_id", 1, "int32")
 _decimal_storage = linked("decimal_internal_type", 1, "int32")
 _decimal_scale = linked("decimal_scale", 1, "uint8")
 _enum_storage = linked("enum_internal_type", 1, "int32")
 _field_count = linked("struct_type_child_count", 1)
-_destroy_type = linked("destroy_logical_type", 1, "void")
 
 _DECIMAL, _ENUM, _STRUCT, _NULL = 19, 23, 25, 36
 _SCALARS = {  # DUCKDB_TYPE: layout, kind, ticks in a second
@@ -73,7 +71,7 @@ _FORMS = np.array(
 @inner
 def describe(vector: int, address: int) -> int:
     """Fill the column at `address`. Returns the number of fields of a struct, and 0 for any other type."""
-    column, sql_type = column_at(address), _type_of(vector)
+    column, sql_type = column_at(address), type_of(vector)
     number = as_int(_type_id(sql_type))
     number = number if 0 <= number < len(_FORMS) else 0
     storage, divisor, fields = number, 1.0, 0
@@ -83,9 +81,7 @@ def describe(vector: int, address: int) -> int:
         storage = as_int(_enum_storage(sql_type))
     elif number == _STRUCT:
         fields = _field_count(sql_type)
-    handle = stack(WORD)
-    int64s(handle)[0] = sql_type
-    _destroy_type(handle)
+    destroy_type(sql_type)
     column.layout, column.kind, column.ticks = _FORMS[storage, 0], _FORMS[number, 1], _FORMS[number, 2]
     column.divisor, column.offset, column.text = divisor, 0, 0
     readable = column.layout != layouts.NOTHING
