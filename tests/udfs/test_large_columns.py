@@ -170,3 +170,30 @@ def test_labels_that_repeat_only_after_many_rows_stay_exact(threads, values):
     tenths = np.argsort(np.argsort(y, kind="stable")) * 10 // len(y)
     wanted = stats.f_oneway(*(rows["x"].to_numpy()[tenths == tenth] for tenth in range(10))).statistic
     assert found == pytest.approx((wanted, np.log(10)), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("values", "rows"), [(99_999, 150_000), (99_999, 500_000), (45_000, 300_000), (100_000, 250_000)]
+)
+def test_100_000_distinct_pairs_is_the_one_limit_of_exactness(values, rows):
+    """With its NULLs, the column has one pair more than `values`. Lists and hash tables must agree on that."""
+    rng = np.random.default_rng(rows)
+    amounts, classes = rng.lognormal(size=values), rng.random(values) < 0.3
+    drawn = rng.permutation(np.concatenate([np.arange(values), rng.integers(0, values, rows - values)]))
+    x, y = (
+        np.insert(amounts[drawn], np.arange(0, rows, 2), np.nan),
+        np.insert(classes[drawn], np.arange(0, rows, 2), False),
+    )
+    table, found = pa.table({"x": x, "y": y}), []
+    for parts in (1, 2, 7):
+        scans = [Scan(["x"], "y") for _ in range(parts)]
+        for number, batch in enumerate(table.to_batches(5000)):
+            scans[number % parts].update(batch)
+        for other in scans[1:]:
+            scans[0].merge(other)
+        summary = scans[0].summaries()
+        assert bool(summary.headers["x_shift"][0]) == (values == 100_000)
+        found.append(summary.cells.tolist())
+    assert found[0] == found[1] == found[2]
+    if values < 100_000:
+        assert summary.weights[:-1].tolist() == np.unique(amounts[drawn], return_counts=True)[1].tolist()

@@ -71,8 +71,8 @@ def export(family: int, count: int, states: int, headers: int, ends: int, addres
     out = export_at(address)
     for i in range(count):
         prefetch_summaries(states, i, count)
-        copy(headers + i * STATE_BYTES, int64s(states)[i], STATE_BYTES)
         export_one(family, state_at(int64s(states)[i]), out)
+        copy(headers + i * STATE_BYTES, int64s(states)[i], STATE_BYTES)
         sizes = int64s(ends + 3 * WORD * i)
         sizes[0], sizes[1], sizes[2] = out.cells_size, out.x_size, out.y_size
         if out.cells_size >= out.enough:

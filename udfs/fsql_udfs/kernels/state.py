@@ -2,9 +2,10 @@
 
 A header of all zeros is an empty summary; any other must be given to `release` in the end. A cell is `width`
 words, as `layouts` numbers them. One heap block holds room for `capacity` cells, of which `count` are in
-use, and then a hash table of `2 * capacity` 32-bit slots. A slot holds a cell's index or -1, collisions go
-to the next slot, and `capacity` is a power of two. A `listed` summary has no slots: cells are only appended,
-so keys may repeat. Adding a cell may move all cells, so no cell's address outlives the next addition.
+use, and then a hash table of `2 * capacity` 32-bit slots. Collisions go to the next slot, and `capacity` is a
+power of two. A slot holds -1; or a cell's index and, above it, the high bits of its hash, so that a search
+seldom fetches a wrong cell. A `listed` summary has no slots: cells are only appended, so keys may repeat.
+Adding a cell may move all cells, so no cell's address outlives the next addition.
 """
 
 import numpy as np
@@ -16,6 +17,7 @@ from fsql_udfs.compiler.jit import Record, inlined, inner
 from fsql_udfs.compiler.memory import (
     CACHE_LINE,
     WORD,
+    Pointer,
     copy,
     float64s,
     free,
@@ -73,9 +75,9 @@ AHEAD = 40  # rows between asking for memory and using it
 
 @inlined
 def hash_of(x: int, y: int) -> int:
-    """The low bits say at which slot the search for two keys starts."""
+    """31 bits, of which the low ones say at which slot the search for two keys starts."""
     spread = (x ^ shifted(x, 32)) * MIXER + y
-    return as_int(shifted((spread ^ shifted(spread, 32)) * MIXER, 32))
+    return as_int(shifted((spread ^ shifted(spread, 32)) * MIXER, 33))
 
 
 @inlined
@@ -103,12 +105,21 @@ def prefetch_slot(state: Record, hashed: int) -> None:
 
 
 @inlined
+def likely_cell(slots: Pointer, capacity: int, hashed: int) -> int:
+    """The index of the cell with a hash, if it is in its first two slots, or else `capacity`. No branches."""
+    found = np.uint32(capacity)
+    for step in range(2):
+        found = min(found, np.uint32(slots[(hashed + step) & (2 * capacity - 1)] ^ (hashed & -capacity)))
+    return as_int(found)
+
+
+@inlined
 def prefetch_cell(state: Record, hashed: int) -> None:
     """Start fetching the count cell that a hash points to, or else the next free one."""
-    cell, size = -1, layouts.COUNT_WIDTH * WORD
+    cell, size = as_int(state.count), layouts.COUNT_WIDTH * WORD
     if state.capacity and not state.listed:
-        cell = int32s(state.cells + state.capacity * size)[hashed & (2 * state.capacity - 1)]
-    prefetch(state.cells + (cell if cell >= 0 else state.count) * size + WORD)
+        cell = min(cell, likely_cell(int32s(state.cells + state.capacity * size), state.capacity, hashed))
+    prefetch(state.cells + cell * size + WORD)
 
 
 @inlined
@@ -140,22 +151,11 @@ def reserve(state: Record, needed: int) -> None:
             prefetch_slot(
                 state, hash_of(cells[(cell + AHEAD) * width + X], cells[(cell + AHEAD) * width + Y])
             )
-        slot = hash_of(cells[cell * width + X], cells[cell * width + Y]) & (2 * capacity - 1)
+        hashed = hash_of(cells[cell * width + X], cells[cell * width + Y])
+        slot = hashed & (2 * capacity - 1)
         while slots[slot] >= 0:
             slot = (slot + 1) & (2 * capacity - 1)
-        slots[slot] = cell
-
-
-@inlined
-def likely_cell(state: Record, hashed: int, x: int, y: int) -> int:
-    """The index of the count cell for two keys, if in their first two slots, or else -1. No branches."""
-    keys, slots = int64s(state.cells), int32s(state.cells + state.capacity * layouts.COUNT_WIDTH * WORD)
-    found = -1
-    for step in range(2):
-        cell = as_int(slots[(hashed + step) & (2 * state.capacity - 1)])
-        at = layouts.COUNT_WIDTH * (cell & ~(cell >> 63))
-        found &= cell | -as_int(((keys[at + X] ^ x) | (keys[at + Y] ^ y)) != 0)
-    return found
+        slots[slot] = hashed & -capacity | cell
 
 
 @inlined
@@ -172,20 +172,21 @@ def hashed_cell(state: Record, hashed: int, x: int, y: int, width: int) -> int:
     capacity, cells = state.capacity, int64s(state.cells)
     slots, slot = int32s(state.cells + capacity * width * WORD), hashed & (2 * capacity - 1)
     while True:
-        cell = as_int(slots[slot])
+        cell = as_int(slots[slot]) ^ (hashed & -capacity)
         if cell < 0 and state.count == capacity:
             reserve(state, capacity + 1)
             capacity, cells = state.capacity, int64s(state.cells)
             slots, slot = int32s(state.cells + capacity * width * WORD), hashed & (2 * capacity - 1)
             continue
         if cell < 0:
-            cell = slots[slot] = state.count
+            cell = as_int(state.count)
+            slots[slot] = hashed & -capacity | cell
             state.count += 1
             cells[cell * width + X], cells[cell * width + Y] = x, y
             for word in range(WEIGHT, width):
                 cells[cell * width + word] = 0
             break
-        if cells[cell * width + X] == x and cells[cell * width + Y] == y:
+        if cell < capacity and cells[cell * width + X] == x and cells[cell * width + Y] == y:
             break
         slot = (slot + 1) & (2 * capacity - 1)
     return int(state.cells + cell * width * WORD)

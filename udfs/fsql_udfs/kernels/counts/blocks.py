@@ -8,7 +8,7 @@ import numpy as np
 
 from fsql_udfs.common import layouts
 from fsql_udfs.common.layouts import WEIGHT, X, Y
-from fsql_udfs.compiler.bits import as_int
+from fsql_udfs.compiler.bits import as_int, shifted
 from fsql_udfs.compiler.jit import Record, inner
 from fsql_udfs.compiler.memory import (
     WORD,
@@ -27,11 +27,12 @@ from fsql_udfs.kernels.counts.cells import WIDTH
 from fsql_udfs.kernels.counts.grid import grid_at, weights_of, x_index_of, y_index_of
 from fsql_udfs.kernels.counts.index import find, index_at, locate, mass_of, tree_of
 from fsql_udfs.kernels.counts.repeats import SAMPLE, hardly_repeats
-from fsql_udfs.kernels.counts.table import adapt, add, add_exactly
+from fsql_udfs.kernels.counts.table import adapt, add, add_exactly, start_list
 from fsql_udfs.kernels.input.columns import BLOCK_ROWS, block_at, key_at, key_for_each_row
-from fsql_udfs.kernels.input.keys import MISSING
+from fsql_udfs.kernels.input.keys import MISSING, MIXER
 from fsql_udfs.kernels.requests import WORK, enter
 from fsql_udfs.kernels.state import (
+    AHEAD,
     hash_of,
     hashed_cell,
     likely_cell,
@@ -41,9 +42,9 @@ from fsql_udfs.kernels.state import (
     state_at,
 )
 
-_CACHED_CELLS = 8192  # a hash table with no more stays near the processor
 _WORDS, _INT32S = WORD * BLOCK_ROWS, 4 * BLOCK_ROWS  # the bytes of a buffer with one for each row
 _STRIP = 128  # rows whose memory is fetched together
+_RECENT = 256  # cells of a list that a block remembers, by 8 bits of their hash
 _MOST_CODE_PAIRS = 512  # pairs of codes that a block counts by itself
 
 
@@ -153,13 +154,23 @@ def _add_through_counters(state: Record, x: Record, y: Record, weights: Pointer)
 
 @inner
 def _list(state: Record, x: Record, y: Record, weights: Pointer) -> None:
+    """Append a block to a list. A row that repeats a recent one, as a NULL mostly does, shares its cell."""
     if state.count + x.rows > state.capacity:
         reserve(state, max(state.count + x.rows, min(4 * state.count, layouts.EXACT_CELLS)))
-    keys, held, at = int64s(state.cells), float64s(state.cells), WIDTH * state.count
+    x_keys, y_keys = key_for_each_row(x, int64s(stack(_WORDS))), key_for_each_row(y, int64s(stack(_WORDS)))
+    keys, held, end = int64s(state.cells), float64s(state.cells), WIDTH * as_int(state.count)
+    recent = int64s(stack(WORD * _RECENT))
+    for slot in range(_RECENT):
+        recent[slot] = end
     for i in range(x.rows):
-        keys[at + X], keys[at + Y], held[at + WEIGHT] = key_at(x, i), key_at(y, i), weights[i]
-        at += WIDTH * (weights[i] > 0)
-    state.count = at // WIDTH
+        x_key, y_key = x_keys[i], y_keys[i]
+        slot = shifted((x_key + y_key) * MIXER, 56)
+        keys[end + X], keys[end + Y], held[end + WEIGHT] = x_key, y_key, 0.0
+        at = recent[slot]
+        at = recent[slot] = end if (keys[at + X] ^ x_key) | (keys[at + Y] ^ y_key) else at
+        held[at + WEIGHT] += weights[i]
+        end += WIDTH * ((at == end) & (weights[i] > 0))
+    state.count = end // WIDTH
 
 
 @standalone(WORK)
@@ -173,29 +184,29 @@ def _update_rounded(work: Record) -> None:
 
 @standalone(WORK)
 def _hash(work: Record) -> None:
-    """Add a block to one hash table. The places in a large one are fetched first, a strip at a time."""
+    """Add a block to one hash table. Each step has a loop of its own, so that it can fetch memory ahead."""
     state, x, y, weights = state_at(work.state), block_at(work.x), block_at(work.y), float64s(work.weights)
     x_keys, y_keys = key_for_each_row(x, int64s(stack(_WORDS))), key_for_each_row(y, int64s(stack(_WORDS)))
-    hashes = int64s(stack(_WORDS))
-    for i in range(x.rows):
-        hashes[i] = hash_of(x_keys[i], y_keys[i])
-    cells = int64s(stack(WORD * _STRIP))
+    hashes, likely, later = int32s(stack(_INT32S)), int32s(stack(_INT32S)), int32s(stack(_INT32S))
     if not state.capacity:
         reserve(state, 1)
-    for first in range(0, x.rows, _STRIP):
-        stop = min(first + _STRIP, x.rows)
-        if state.capacity > _CACHED_CELLS:
-            for i in range(first, stop):
-                prefetch_slot(state, hashes[i])
-            for i in range(first, stop):
-                prefetch_cell(state, hashes[i])
-        for i in range(first, stop):
-            cells[i - first] = likely_cell(state, hashes[i], x_keys[i], y_keys[i])
-        for i in range(first, stop):
-            if cells[i - first] >= 0:
-                float64s(state.cells)[WIDTH * cells[i - first] + WEIGHT] += weights[i]
-            elif weights[i] > 0:
-                float64s(hashed_cell(state, hashes[i], x_keys[i], y_keys[i], WIDTH))[WEIGHT] += weights[i]
+    rows, cells, capacity, waiting = x.rows, state.cells, as_int(state.capacity), 0
+    keys, held, table = int64s(cells), float64s(cells), cells + capacity * WIDTH * WORD
+    for i in range(rows):
+        hashes[i] = hash_of(x_keys[i], y_keys[i])
+    for i in range(rows):
+        prefetch(table + 4 * (hashes[min(i + AHEAD, rows - 1)] & (2 * capacity - 1)))
+        likely[i] = likely_cell(int32s(table), capacity, hashes[i])
+    for i in range(rows):
+        prefetch(cells + WORD * (WIDTH * (likely[min(i + AHEAD, rows - 1)] & (capacity - 1)) + Y))
+        at = WIDTH * (likely[i] & (capacity - 1))
+        found = (likely[i] < capacity) & (keys[at + X] == x_keys[i]) & (keys[at + Y] == y_keys[i])
+        held[at + WEIGHT] += weights[i] * found
+        later[waiting] = i
+        waiting += (not found) & (weights[i] > 0)
+    for place in range(waiting):
+        i = as_int(later[place])
+        float64s(hashed_cell(state, hashes[i], x_keys[i], y_keys[i], WIDTH))[WEIGHT] += weights[i]
 
 
 @standalone(WORK)
@@ -231,8 +242,8 @@ def update(work: Record) -> None:
         _update_groups(work)
         return
     state = state_at(work.state)
-    if not state.capacity and not state.grid:
-        state.listed = hardly_repeats(x)
+    if not state.capacity and not state.grid and hardly_repeats(x):
+        start_list(state)
     if 0 < x.distinct * y.distinct <= min(_MOST_CODE_PAIRS, x.rows // 2):
         _count_codes(state, x, y, work)
     elif state.grid:

@@ -17,7 +17,7 @@ from fsql_udfs.kernels.counts.rounding import partition, totals
 from fsql_udfs.kernels.counts.sorting import rank, stable_order
 
 WIDTH = layouts.COUNT_WIDTH
-_FINEST, _COARSEST, _NARROW_BAND = 8_192, 1_024, 4_096  # buckets on one axis
+FINEST, _COARSEST, _NARROW_BAND = 8_192, 1_024, 4_096  # buckets on one axis
 _PAIRS = 1 << 19  # what the buckets of one axis times the keys of the other may come to
 
 Cells = tuple[Ints, Ints, Floats]  # feature index, label index, weight
@@ -98,14 +98,14 @@ def few_labels(state: Record) -> bool:
 @inlined
 def _most_buckets(other_keys: int, other_shift: int) -> int:
     """The more keys the other axis has, the fewer buckets this one gets."""
-    return _COARSEST if other_shift else max(_COARSEST, min(_FINEST, _PAIRS >> bit_length(other_keys - 1)))
+    return _COARSEST if other_shift else max(_COARSEST, min(FINEST, _PAIRS >> bit_length(other_keys - 1)))
 
 
 @inner
 def _round_axis(
     ids: Ints, keys: Ints, weights: Floats, kind: int, shift: int, most: int, finer: bool, final: bool
 ) -> tuple[Ints, Axis]:
-    share = 16 / (_FINEST if finer else most)
+    share = 16 / (FINEST if finer else most)
     most = _NARROW_BAND if finer else most
     if kind == layouts.CATEGORY or (not shift and len(keys) <= most):
         return ids, (keys, np.zeros_like(keys), shift, share)

@@ -47,12 +47,12 @@ def _ceiling(keys: Ints, mass: Floats, first: int, size: int, shift: int, limit:
 
     The thin edges of a cluster stay as fine as its middle, since later rows may gather there.
     """
-    end, held = first + 1, mass[first]
+    end, held, apart = first + 1, mass[first], shift  # with `apart` bits, each key is still alone
     while end < size and bit_length(keys[first] ^ keys[end]) <= shift:
-        end, held = end + 1, held + mass[end]
+        end, held, apart = end + 1, held + mass[end], min(apart, bit_length(keys[end - 1] ^ keys[end]) - 1)
     if held <= limit or end == first + 1:
         return end, shift
-    return end, _least_shift(keys[first:end], end - first, int(_SPARE * held / limit))
+    return end, max(apart, _least_shift(keys[first:end], end - first, int(_SPARE * held / limit)))
 
 
 @inlined

@@ -1,7 +1,7 @@
-"""Merging and exporting count summaries. Neither changes its source."""
+"""Merging and exporting count summaries. The source keeps its rows."""
 
 from fsql_udfs.common.arrays import Ints
-from fsql_udfs.common.layouts import WEIGHT, X, Y
+from fsql_udfs.common.layouts import EXACT_CELLS, WEIGHT, X, Y
 from fsql_udfs.compiler.jit import Record, inner
 from fsql_udfs.compiler.memory import WORD, cloned, float64s, int64s, stack, zero
 from fsql_udfs.compiler.standalone import standalone
@@ -10,7 +10,7 @@ from fsql_udfs.kernels.counts.cells import WIDTH, Cells, collapse, gather, round
 from fsql_udfs.kernels.counts.grid import grid_at, weight_at, x_index_of, y_index_of
 from fsql_udfs.kernels.counts.index import index_at, lows_of
 from fsql_udfs.kernels.counts.pooling import may_pool, write_pooled
-from fsql_udfs.kernels.counts.table import adapt, add
+from fsql_udfs.kernels.counts.table import adapt, add, shrink
 from fsql_udfs.kernels.requests import EXPORT, append
 from fsql_udfs.kernels.state import (
     AHEAD,
@@ -81,6 +81,8 @@ def _export_pooled(state: Record, out: Record) -> None:
 @standalone(STATE, EXPORT)
 def export(state: Record, out: Record) -> None:
     """Append a summary's sorted cells."""
+    if state.listed and not state.rounded and state.count > EXACT_CELLS:
+        shrink(state, False)  # to know whether it is exact
     if out.final and may_pool(state):
         _export_pooled(state, out)
     elif out.final and state.rounded:
