@@ -108,7 +108,10 @@ keeping = together(
 
 
 def client_options(more: Sequence[str] = (), **given: Any) -> dict[str, Any]:
-    """A command's options as the client takes them. `more` holds `--name value` or `--name=value`."""
+    """A command's options as the client takes them.
+
+    `more` holds `--name value`, `--name=value` or `--option name=value`.
+    """
     words = [piece for word in more for piece in (word.split("=", 1) if word.startswith("--") else [word])]
     while words:
         word = words.pop(0)
@@ -119,6 +122,8 @@ def client_options(more: Sequence[str] = (), **given: Any) -> dict[str, Any]:
             )
         name = word[2:].replace("-", "_")
         text = words.pop(0) if words and not words[0].startswith("--") else "true"
+        if name == "option":
+            name, _, text = text.partition("=")
         if name in _LISTS:
             given[name] = (*given.get(name, ()), text)
         else:

@@ -115,7 +115,7 @@ def test_results_name_source_columns_and_are_plain_json():
     assert result.subsets_table()["size"].to_pylist() == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("spelling", ["--{} {}", "--{}={}"])
+@pytest.mark.parametrize("spelling", ["--{} {}", "--option {}={}"])
 def test_options_from_sql_and_the_command_line(tmp_path, capsys, spelling):
     con, file = fsql.connect(), tmp_path / "rows.parquet"
     con.from_arrow(ROWS).create("t")
