@@ -3,6 +3,7 @@
 `commands` lists the subcommands, and the long ones have a module each. `options` holds what they share.
 """
 
+import atexit
 import gc
 import sys
 import warnings
@@ -36,8 +37,9 @@ def _start_arrow_without_pandas() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0; 1 if a check that was asked for fails; or 2 for any error."""
-    if arguments is None:  # run as a program: collect garbage less often, to speed up the imports
+    if arguments is None:  # run as a program: collect garbage seldom while importing, and not at the exit
         gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         _start_arrow_without_pandas()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *where, **more: click.echo(f"Note: {message}", err=True)

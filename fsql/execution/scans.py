@@ -140,7 +140,7 @@ def score_scan(scan: Scan | SparseScan, score: Score, tested: bool = False, **op
             details.setdefault("weight_kind", weighting(summaries).kind)
         if scan.family != Family.PAIRS:
             few = np.diff(summaries.y_starts).max(initial=0) <= 2
-            labels.update(np.unique(summaries.y_keys).tolist() if few else range(3))
+            labels.update(summaries.y_keys.tolist() if few else range(3))
         elif scan.target and not scan.by and (problem := problem_from_moments(summaries)):
             details["problem"] = problem
         return _fields(summaries, score, tested, options)

@@ -13,7 +13,7 @@ from fsql.files.options import ReadOptions
 
 MISSING_FORMS = ("missing", "na", "placeholder")  # the forms that can stand for no value
 _FEW_VALUES = 50  # examples that are kept of each form
-_SCANS = 40  # up to here each column has its own scan, which runs faster but is slower to plan
+_SCANS, _LONG = 40, 50_000  # so few columns of so many rows get a scan each, which is slow to plan but fast
 _MAY_BE_NUMBER = r"[^A-Za-z:/]*[0-9][^A-Za-z:/]*([eE][+-]?[0-9]+| [^0-9 ]+)?|[+-]?[Ii]nf(inity)?"
 _MAY_BE_DATE = r"^([0-9]{1,4}[-/.: ]|[0-9]{8}T|[A-Za-z]{3,9}[. ]+[0-9]{1,2}[, ])"
 _SPACES = " \t\r\n\u00a0\u202f"
@@ -78,6 +78,7 @@ def iso_timestamp(cell: str) -> str:
 def count_forms(
     con: duckdb.DuckDBPyConnection,
     table: str,
+    rows: int,
     columns: Sequence[str],
     varied: Collection[str],
     options: ReadOptions,
@@ -87,7 +88,7 @@ def count_forms(
     for grouped in (True, False):
         places = [place for place, column in enumerate(columns) if (column not in varied) == grouped]
         cells = [f"SELECT {place} AS place, {quote(columns[place])} AS raw FROM {table}" for place in places]
-        if len(places) > _SCANS:
+        if len(places) > (_SCANS if rows >= _LONG else 1):
             names = ", ".join(quote(columns[place]) for place in places)
             cells = [f"SELECT unnest({places}) AS place, unnest([{names}]) AS raw FROM {table}"]
         count, group = ("count(*)", "GROUP BY ALL") if grouped else ("1", "")
@@ -113,7 +114,7 @@ def count_forms(
             sum(n)::BIGINT, count(*), min(v, {_FEW_VALUES}), min(length(v)), max(length(v)),
             bool_or(v <> raw), coalesce(bool_or(bare <> v), false), min({_future(options)})
         FROM formed GROUP BY ALL ORDER BY ALL"""
-    for place, *fields in con.sql(query).fetchall():
+    for place, *fields in con.execute(query).fetchall():
         found[columns[place]].append(CellGroup(*fields))
     return found
 

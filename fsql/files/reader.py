@@ -125,7 +125,7 @@ class Reader:
         texts = [name for name, kind in zip(staged.columns, staged.types, strict=True) if kind == "VARCHAR"]
         options = self.options.matched_to(staged.columns)
         condition = self._without_footer(staged.columns, count) if staged.columns[0] in texts else ""
-        found = count_forms(self.con, self.staged + condition, texts, self.guess.varied, options)
+        found = count_forms(self.con, self.staged + condition, count, texts, self.guess.varied, options)
         forms = self.guess.forms.union(group.form for groups in found.values() for group in groups)
         read = conversions(found, Conventions(forms, self.semicolons), options, self.source)
         if not self.view_files:  # files may change under a view, and the cast would round their fractions

@@ -61,7 +61,7 @@ def _hand_over(groups: Ints, waiting: Mapping[int, Scan]) -> Floats:
     scanned = np.empty(len(groups), SCANNED)
     states.collect(groups, scanned)
     numbers = np.full(len(groups), np.nan)
-    for run in np.unique(scanned["run"][scanned["count"] > 0]).tolist():
+    for run in set(scanned["run"][scanned["count"] > 0].tolist()):
         scan, own = waiting.get(run), (scanned["run"] == run) & (scanned["count"] > 0)
         count, family = scanned["count"][own], scanned["family"][own]
         if scan is None or np.any((count != len(scan.features)) | (family != scan.family)):
