@@ -20,7 +20,7 @@ from fsql_udfs.compiler.jit import jit
 
 _CELLS_AT_ONCE = 1 << 16  # of margins and columns, which then stay in the processor's cache
 _FEWEST_ROWS_AT_ONCE = 256
-_STRIP = 1024
+_STRIP = 16
 _FEWEST_CODED = 3  # levels; fewer are quicker as plain columns
 
 ToResiduals = Callable[[Floats, slice], None]  # overwrites some rows' margins with their residuals
@@ -124,19 +124,25 @@ class Design:
         wanted = np.union1d(columns, [self.width])
         owners = self.owners[wanted]
         plain, coded, roots = np.flatnonzero(owners < 0), np.flatnonzero(owners >= 0), np.sqrt(weights)
-        part = np.empty((len(plain), self.rows))
-        np.take(self.numbers, np.searchsorted(self.places, wanted[plain[:-1]]), 0, part[:-1], "clip")
-        part[-1] = 1
-        part *= roots
+        slots = np.full(self.width + 2, len(coded), np.int32)
+        slots[wanted[coded]] = np.arange(len(coded))
+        taken, features = np.searchsorted(self.places, wanted[plain[:-1]]), np.unique(owners[coded])
+        own, mixed = np.zeros((len(plain), len(plain))), np.zeros((len(coded) + 1, len(plain)))
+        pairs, step = np.zeros((len(coded) + 1,) * 2), max(2048, 4 * _CELLS_AT_ONCE // len(plain))
+        for start in range(0, self.rows, step):
+            rows = slice(start, start + step)
+            part = np.empty((len(plain), len(roots[rows])))
+            np.multiply(self.numbers[taken, rows], roots[rows], out=part[:-1])
+            part[-1] = roots[rows]
+            own += part @ part.T
+            if len(coded):
+                _add_pair_sums(slots[self.codes[features, rows]], part, pairs, mixed)
         found = np.empty((len(wanted), len(wanted)))
-        found[np.ix_(plain, plain)] = part @ part.T
+        found[np.ix_(plain, plain)] = own
         if len(coded):
-            slots = np.full(self.width + 2, len(coded), np.int32)
-            slots[wanted[coded]] = np.arange(len(coded))
-            pairs, mixed = _pair_sums(self.codes, np.unique(owners[coded]), slots, roots, part)
-            pairs += np.tril(pairs, -1).T + np.diag(mixed[-1])
+            pairs += np.tril(pairs, -1).T + np.diag(mixed[:, -1])
             found[np.ix_(coded, coded)] = pairs[:-1, :-1]
-            found[np.ix_(plain, coded)], found[np.ix_(coded, plain)] = mixed[:, :-1], mixed[:, :-1].T
+            found[np.ix_(coded, plain)], found[np.ix_(plain, coded)] = mixed[:-1], mixed[:-1].T
             for side in (found, found.T):
                 side[:-1] = (side[:-1] - np.outer(self.centre[wanted[:-1]], side[-1])) * self.factor[
                     wanted[:-1], None
@@ -231,31 +237,27 @@ def _sum_by_code(
 
 
 @jit()
-def _pair_sums(
-    codes: Matrix[np.int32], features: Ints, slots: Vector[np.int32], roots: Floats, part: Matrix[np.float64]
-) -> tuple[Matrix[np.float64], Matrix[np.float64]]:
-    """The weighted products that involve coded columns, which `slots` numbers from 0.
+def _add_pair_sums(
+    slots: Matrix[np.int32], part: Matrix[np.float64], pairs: Matrix[np.float64], mixed: Matrix[np.float64]
+) -> None:
+    """Add the weighted products that involve coded columns. `slots` has each feature's column in each row.
 
-    Returns those of two coded columns of different features, below the diagonal, and those of each plain
-    column in `part` with each coded one.
+    `pairs` gets those of two coded columns of different features, below the diagonal, and `mixed` those of
+    each coded column with each plain one in `part`, whose last is the roots of the weights.
     """
-    size = slots[-1] + 1
-    pairs, mixed = np.zeros((size, size)), np.zeros((len(part), size))
-    own, weights, flat = np.empty((len(features), _STRIP), np.uint32), np.empty(_STRIP), pairs.reshape(-1)
+    roots, by_row = part[-1], np.empty((_STRIP, len(part)))
     for start in range(0, len(roots), _STRIP):
-        rows, root = min(_STRIP, len(roots) - start), roots[start:]
-        for row in range(rows):
-            weights[row] = root[row] * root[row]
-        for place in range(len(features)):
-            mine, some = own[place], codes[features[place], start:]
+        rows = min(_STRIP, len(roots) - start)
+        for column in range(len(part)):
+            values, root = part[column, start:], roots[start:]
             for row in range(rows):
-                mine[row] = slots[np.uint32(some[row])]
-            for other in range(place):
-                theirs = own[other]
-                for row in range(rows):
-                    flat[mine[row] * np.uint64(size) + theirs[row]] += weights[row]
-            for column in range(len(part)):
-                sums, values = mixed[column], part[column, start:]
-                for row in range(rows):
-                    sums[mine[row]] += root[row] * values[row]
-    return pairs, mixed
+                by_row[row, column] = root[row] * values[row]
+        for row in range(rows):
+            terms = by_row[row]
+            for feature in range(len(slots)):
+                slot = np.uint32(slots[feature, start + row])
+                for other in range(feature):
+                    pairs[slot, np.uint32(slots[other, start + row])] += terms[-1]
+                sums = mixed[slot]
+                for column in range(len(terms)):
+                    sums[column] += terms[column]

@@ -5,19 +5,22 @@ and `descent` together, in place, so the next call can start from both. A Hessia
 with 0 on its diagonal gets the coefficient 0.
 """
 
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
+from fsql.learn.solvers.cholesky import factorise, newton_step
 from fsql.learn.solvers.design import Design
 from fsql.learn.solvers.softmax import LogLoss, to_probabilities
 from fsql_udfs.common.arrays import Bools, Cube, Floats, Ints, Matrix
-from fsql_udfs.compiler.jit import jit
+from fsql_udfs.compiler.jit import inner, jit
 
 _MOST_STEPS = 40
 _MOST_SWEEPS = 300
 _MOST_HALVINGS = 20
-_FEWEST_ENTRANTS = 32
+_FEWEST_ENTRANTS = 64
+_MOST_DROPS = 8
+_COLUMNS_A_STEP = 32  # a Hessian costs about one step for every so many columns
 
 
 class Loss(Protocol):
@@ -100,7 +103,7 @@ class Solver:
     """Minimises loss + sum(l1 * |b|) + l2 * |b|^2 / 2. Each solution is the start for the next.
 
     A step works on the columns that are in the model or close to entering, so wide matrices stay cheap, and
-    keeps its Hessian for as long as that converges fast.
+    keeps its Hessian until slow steps have cost as much as a new one would.
     """
 
     def __init__(self, loss: Loss, columns: int) -> None:
@@ -116,7 +119,7 @@ class Solver:
         """The coefficients, once no gradient is more than `tolerance` away from optimal."""
         l1s, l2s = np.zeros(len(self._penalised)), np.where(self._penalised, l2, 0.0)
         l1s[self._penalised] = l1
-        previous = np.inf
+        previous, slow_steps, before = np.inf, 0, (self.coefficients, self._descent)
         for _ in range(_MOST_STEPS):
             active = (self.coefficients != 0) | ~self._penalised
             residual = self._descent - l2s * self.coefficients
@@ -124,21 +127,38 @@ class Solver:
             worst = float(excess.max())
             if worst <= tolerance:
                 break
-            if worst > previous / 4 or np.any(~self._working & (excess > tolerance)):
-                self._choose_columns(active, excess, l1s)
-            previous = worst
+            slow_steps += (slow := worst > previous / 4)
+            if slow_steps > len(self._hessian) // _COLUMNS_A_STEP or np.any(
+                excess[~self._working] > tolerance
+            ):
+                self._choose_columns(active, excess)
+                slow_steps = 0
+            elif slow:
+                self._correct_hessian(self.coefficients - before[0], before[1] - self._descent)
+            previous, before = worst, (self.coefficients, self._descent)
             if not self._step(l1s, l2s, max(tolerance / 4, worst / 1000)):
                 break
         return self.coefficients
 
-    def _choose_columns(self, active: Bools, excess: Floats, l1s: Floats) -> None:
-        """Work on the active columns, and on those that are closest to entering."""
-        near = np.flatnonzero(~active & (excess > -l1s / 2))
-        self._working = active.copy()
-        self._working[
-            near[np.argsort(-excess[near], kind="stable")[: max(_FEWEST_ENTRANTS, active.sum())]]
-        ] = True
+    def borrow(self, other: Self) -> None:
+        """Take the Hessian of a like problem, such as all rows for a fold. That only affects the speed."""
+        if other._working is not self._working and other._working[self.coefficients != 0].all():
+            self._working, self._hessian = other._working, other._hessian
+
+    def _choose_columns(self, active: Bools, excess: Floats) -> None:
+        """Work on the active columns, and on enough of those closest to entering to last a few penalties."""
+        size = active.sum() + max(_FEWEST_ENTRANTS, 3 * active.sum())
+        self._working = np.full(len(active), size > len(active) / 2)
+        self._working[np.lexsort((-excess, ~active))[:size]] = True
         self._hessian = self.loss.hessian(np.flatnonzero(self._working))
+
+    def _correct_hessian(self, step: Floats, change: Floats) -> None:
+        """The BFGS update, from a step and the change in the gradient over it."""
+        step, change = step[self._working], change[self._working]
+        expected = self._hessian @ step
+        if min(step @ change, step @ expected) > 0:
+            sides = np.array([change / np.sqrt(step @ change), expected / np.sqrt(step @ expected)])
+            self._hessian = self._hessian + sides.T * [1, -1] @ sides
 
     def _step(self, l1s: Floats, l2s: Floats, tolerance: float) -> bool:
         """Move towards the minimum of the quadratic model; false if that gains nothing."""
@@ -166,7 +186,12 @@ def descend(
     hessian: Matrix[np.float64], descent: Floats, point: Floats, l1: Floats, l2: Floats, tolerance: float
 ) -> None:
     """Move `point` to the penalised minimum of a quadratic, and keep `descent` its negative gradient."""
-    for _ in range(_MOST_SWEEPS):
+    due = 10 + len(point) // 32
+    for sweep in range(1, _MOST_SWEEPS):
+        if sweep % due == 0:  # among collinear columns, sweeps alone would take thousands
+            for _ in range(_MOST_DROPS):
+                if _solve_with_signs(hessian, descent, point, l1, l2):
+                    break
         largest = 0.0
         for column in range(len(point)):
             own = hessian[column, column]
@@ -182,6 +207,31 @@ def descend(
                 largest = max(largest, abs(step) * (own + l2[column]))
         if largest <= tolerance:
             return
+
+
+@inner
+def _solve_with_signs(hessian: Floats, descent: Floats, point: Floats, l1: Floats, l2: Floats) -> bool:
+    """Move to the minimum among points with the same signs; false if a coefficient reached 0 on the way."""
+    active = np.flatnonzero(point)
+    size = len(active)
+    factor, gradient, step = np.empty((size, size)), np.empty(size), np.empty(size)
+    for i, column in enumerate(active):
+        for j in range(i + 1):
+            factor[i, j] = hessian[column, active[j]]
+        factor[i, i] += l2[column]
+        gradient[i] = np.copysign(l1[column], point[column]) + l2[column] * point[column] - descent[column]
+    factorise(factor)
+    newton_step(factor, gradient, step)
+    share, dropped = 1.0, -1
+    for i, column in enumerate(active):
+        if l1[column] > 0 and -share * step[i] / point[column] > 1:
+            share, dropped = -point[column] / step[i], i
+    for i, column in enumerate(active):
+        move = -point[column] if i == dropped else share * step[i]
+        point[column] += move
+        for other in range(len(point)):
+            descent[other] -= move * hessian[column, other]
+    return dropped < 0
 
 
 @jit()

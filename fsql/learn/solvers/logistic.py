@@ -13,11 +13,12 @@ ones.
 import numpy as np
 
 from fsql.learn.solvers import quasi_newton
+from fsql.learn.solvers.cholesky import factorise, newton_step
 from fsql.learn.solvers.design import Design
 from fsql.learn.solvers.softmax import FAST, to_probabilities
 from fsql_udfs.common.arrays import Floats, Ints, Matrix, ReadOnly
 from fsql_udfs.common.threads import one_blas_thread
-from fsql_udfs.compiler.jit import helper, inner, jit
+from fsql_udfs.compiler.jit import helper, jit
 
 _BLOCK = 256  # rows worked on at a time, which stay in the fastest cache
 _SMALL_STEP = 1e-3  # after a mean squared change of the margins under this, the Hessian is kept
@@ -120,48 +121,14 @@ def _newton(
             continue
         if refresh:
             scale = hessian[size - 1, size - 1]
-            _factorise(hessian)
-        before, decrement = decrement, _newton_step(hessian, gradient, step)
+            factorise(hessian)
+        before, decrement = decrement, newton_step(hessian, gradient, step)
         for i in range(size):
             flat[i] += step[i]
         rate = decrement / before if decrement < before else 1.0
         if not decrement * max(rate, min(1.0, decrement / scale)) > tolerance**2 * scale:
             return
         refresh = decrement > _SMALL_STEP * scale or (before > 0 and rate > _SLOW)
-
-
-@helper(fastmath=FAST)
-def _factorise(matrix: Floats) -> None:
-    """Cholesky's factor in the lower triangle, with reciprocals on the diagonal: 0 for a dependent row."""
-    for i in range(len(matrix)):
-        row = matrix[i]
-        floor = row[i] * 1e-13
-        for j in range(i + 1):
-            other = matrix[j]
-            rest = row[j]
-            for t in range(j):
-                rest -= row[t] * other[t]
-            if j < i:
-                row[j] = rest * other[j]
-            else:
-                row[i] = 1 / np.sqrt(rest) if rest > floor else 0.0
-
-
-@inner
-def _newton_step(factor: Floats, gradient: Floats, step: Floats) -> float:
-    """Solve for the Newton step, and return the squared Newton decrement."""
-    decrement = 0.0
-    for i in range(len(step)):
-        rest = -gradient[i]
-        for t in range(i):
-            rest -= factor[i, t] * step[t]
-        step[i] = rest * factor[i, i]
-        decrement += step[i] * step[i]
-    for i in range(len(step) - 1, -1, -1):
-        step[i] *= factor[i, i]
-        for t in range(i):
-            step[t] -= factor[i, t] * step[i]
-    return decrement
 
 
 @helper(fastmath=FAST)

@@ -7,7 +7,7 @@ is multinomial.
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -137,6 +137,11 @@ class RowFit:
         label = (self._targets[0, self._train] - solver.loss.start[-1]) * roots
         spectrum = np.linalg.eigh(scaled @ scaled.T)
         return lambda l2: _ridge(*spectrum, label, l2) @ scaled
+
+    def borrow(self, other: Self) -> None:
+        """Take the Hessians of a fit to nearly the same rows, which cost more than all else."""
+        for solver, lender in zip(self._solvers, other._solvers, strict=True):
+            solver.borrow(lender)
 
     def largest_l1(self) -> float:
         return max(float(solver.entry_penalty.max()) for solver in self._solvers)

@@ -28,6 +28,7 @@ from fsql_udfs.common.threads import one_blas_thread, parallel_map
 
 _TOLERANCE = 1e-8  # of the label's standard deviation, for the final fit
 _PATH_TOLERANCE = 0.005  # of l1, along the path
+_COSTLY_PATH_TOLERANCE = 0.05  # for a logistic model, whose penalties are 28% apart
 _RIDGE_PATH_TOLERANCE = 1e-4  # in log odds
 
 
@@ -122,14 +123,15 @@ def _run(task: Task, penalty: _Penalty, holdout: Holdout, max_rows: int | None) 
     details: dict[str, Any] = {}
     if alpha:
         chosen = alpha * ratio, alpha * (1 - ratio) if ratio else alpha / whole.weight
+        for l1, l2 in grid:
+            if l1 > chosen[0]:  # warm starts
+                whole.solve(l1, l2, l1 * _PATH_TOLERANCE)
     else:
-        losses = _cross_validate(task, folds, grid, patience=12 if not classification else 3 if ratio else 2)
+        patience = 12 if not classification else 3 if ratio else 2
+        losses = _cross_validate(task, whole, folds, grid, patience)
         chosen = grid[_pick(losses, rule)]
         alphas = [l1 + l2 if ratio else l2 * whole.weight for l1, l2 in grid[: len(losses)]]
         details["path"] = {"alpha": alphas, "loss": losses.mean(axis=1).tolist()}
-    for l1, l2 in grid:
-        if l1 > chosen[0]:  # warm starts
-            whole.solve(l1, l2, l1 * _PATH_TOLERANCE)
     l1, l2 = chosen
     scores = _scores(task, whole, whole.solve(l1, l2, _TOLERANCE * whole.spread))
     details |= {"alpha": l1 + l2, "l1_ratio": l1 / (l1 + l2)} if ratio else {"alpha": l2 * whole.weight}
@@ -160,18 +162,29 @@ def _grid(whole: Fit, ratio: float, classification: bool) -> list[tuple[float, f
     return [(l1, l1 * smooth) for l1 in np.geomspace(top, top * 1e-4, 29 if classification else 81).tolist()]
 
 
-def _cross_validate(task: Task, folds: list[Fit], grid: list[tuple[float, float]], patience: int) -> Floats:
-    """Test losses, penalties by folds. The path ends `patience` steps after its best loss."""
+def _cross_validate(
+    task: Task, whole: Fit, folds: list[Fit], grid: list[tuple[float, float]], patience: int
+) -> Floats:
+    """Test losses, penalties by folds. The path ends `patience` steps after its best loss.
+
+    With an l1 penalty, `whole` goes one step ahead of the folds, and lends them its Hessians.
+    """
     losses: list[list[float]] = []
+    tolerance = _COSTLY_PATH_TOLERANCE if task.classification else _PATH_TOLERANCE
+    threads = isinstance(whole, RowFit) and whole.worth_threads
 
     def test(fit: Fit) -> float:
-        l1, l2 = grid[len(losses)]
-        fit.solve(l1, l2, l1 * _PATH_TOLERANCE or _RIDGE_PATH_TOLERANCE)
-        return fit.test_loss()
+        l1, l2 = grid[min(len(losses) + (fit is whole), len(grid) - 1)]
+        if l1 or fit is not whole:
+            fit.solve(l1, l2, l1 * tolerance or _RIDGE_PATH_TOLERANCE)
+        return 0.0 if fit is whole else fit.test_loss()
 
     with task.progress.bar("penalties", len(grid)) as advance, one_blas_thread():
         while len(losses) < len(grid):
-            losses.append(parallel_map(test, folds, isinstance(folds[0], RowFit) and folds[0].worth_threads))
+            for fold in folds:
+                if grid[0][0] and isinstance(fold, RowFit) and isinstance(whole, RowFit):
+                    fold.borrow(whole)
+            losses.append(parallel_map(test, [whole, *folds], threads)[1:])
             means = np.mean(losses, axis=1)
             if len(means) - means.argmin() > patience * (1 if means.argmin() else 3):
                 break
