@@ -2,10 +2,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from scipy.stats import chi2_contingency, f_oneway
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import chi2_contingency, entropy, f_oneway
 
 import fsql
 from fsql.datasets import churn
+from fsql_udfs.accumulators.coding import CodedRows, Coding, Rule
+from fsql_udfs.accumulators.joint import ABSENT, JointCounts
 from fsql_udfs.common.errors import FsqlError
 
 associations, interactions = fsql.Client.associations, fsql.Client.interactions
@@ -122,3 +126,25 @@ def test_sql_gives_what_the_client_gives():
     }.items():
         found = con.sql(f"FROM {query}").to_arrow_table().slice(0, len(expected))
         pd.testing.assert_frame_equal(found.to_pandas(), expected.to_pandas())
+
+
+@given(st.integers(0, 1000), st.sampled_from([40, 1500, 9000]), st.booleans())
+def test_tables_counted_in_tiles_equal_numpys(seed, rows, has_second):
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([1, 2, 3, 12, 13, 300], 70, p=[0.1, 0.3, 0.3, 0.2, 0.08, 0.02])
+    x = (rng.random((70, rows)) ** 3 * sizes[:, None]).astype(int)
+    names = tuple(f"x{j}" for j in range(70))
+    coding = Coding(names, tuple(Rule(np.arange(size), np.arange(size), size) for size in sizes))
+    kept = CodedRows(coding, np.arange(70), tiled=True)
+    kept.update(pa.record_batch(list(x.view(float)), names))  # a small integer's bits are its key
+    b, c = rng.choice(np.flatnonzero(sizes < 300), 2)
+    groups = np.array([(a, b if has_second else ABSENT, c) for a in np.flatnonzero(rng.random(70) < 0.8)])
+    counts = JointCounts(coding, groups)
+    counts.add(kept.blocks[0], kept.positions)
+    for number, (nats, filled) in enumerate(counts.conditional_entropies().T):
+        expected = np.zeros(counts.shapes[number])
+        np.add.at(expected, (x[groups[number, 0]], x[b] * has_second, x[c]), 1)
+        np.testing.assert_array_equal(counts.table(number), expected)
+        margin = expected.sum(axis=2).ravel()
+        assert nats / rows == pytest.approx(entropy(expected.ravel()) - entropy(margin), abs=1e-9)
+        assert filled == np.count_nonzero(margin)

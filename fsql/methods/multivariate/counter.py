@@ -7,9 +7,10 @@ import numpy as np
 
 from fsql.methods.multivariate.levels import ColumnStats
 from fsql_udfs.accumulators.coding import CodedBatch, CodedRows
-from fsql_udfs.accumulators.joint import ABSENT, MOST_TABLE_CELLS, JointCounts, shapes_of
+from fsql_udfs.accumulators.joint import ABSENT, MOST_TABLE_CELLS, JointCounts, cells_of, shapes_of
 from fsql_udfs.common.arrays import Ints
 from fsql_udfs.common.threads import cores, parallel_map
+from fsql_udfs.compiler.simd import LANES
 
 MEMORY_BYTES = 512 << 20
 _SCAN_CELLS = 1 << 25  # of the tables that all cores fill in one scan
@@ -49,7 +50,11 @@ class TableCounter:
                 coding.weight is not None
             )
             if stats.rows * row_bytes <= MEMORY_BYTES:
-                self._blocks = stats.task.table.reduce(CodedRows(coding, positions)).blocks
+                tiled = (
+                    coding.weight is None
+                    and stats.rows * (row_bytes + len(positions) + LANES) <= MEMORY_BYTES
+                )
+                self._blocks = stats.task.table.reduce(CodedRows(coding, positions, tiled)).blocks
 
     @property
     def scans(self) -> bool:
@@ -59,7 +64,7 @@ class TableCounter:
     def map[Answer](self, function: Callable[[JointCounts], Answer], groups: Ints) -> Iterator[Answer]:
         """`function` of the counts of each batch of `groups`, in bounded memory."""
         stats, blocks = self._stats, self._blocks
-        cells = shapes_of(stats.coding, groups).prod(axis=1)
+        cells = cells_of(shapes_of(stats.coding, groups))
         if blocks is None:
             for batch in scan_batches(cells):
                 yield function(stats.task.table.reduce(JointCounts(stats.coding, groups[batch])))

@@ -1,5 +1,6 @@
 """The search for pairs of columns that predict the label together but not alone."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -43,27 +44,27 @@ def interactions(task: Task, *, top: int = 20, bins: int | None = None) -> pa.Ta
     columns = np.flatnonzero(usable[:label] & usable[label])
     counter = TableCounter(stats, np.append(columns, label))
 
-    def explained(groups: Ints, exact: bool) -> Floats:
-        return np.concatenate([[], *counter.map(partial(_explained, stats, exact), groups)])
+    def explained(groups: Ints, measure: Callable[[ColumnStats, JointCounts], Floats] = _explained) -> Floats:
+        return np.concatenate([[], *counter.map(partial(measure, stats), groups)])
 
     alone = np.zeros(label)
-    alone[columns] = explained(groups_of(columns, against=label), exact=True)
+    alone[columns] = explained(groups_of(columns, against=label))
     shortlist, estimates = np.zeros((0, 3), np.int64), np.zeros(0)
-    partners = np.arange(len(columns))[::-1]
+    partners, size = np.arange(len(columns))[::-1], _SHORTLIST * top + 200
     with task.progress.bar("pairs", int(partners.sum())) as advance:
         for batch in batches(partners, _PAIRS_AT_ONCE):
             pivots = range(batch.start, batch.stop)
             groups = np.vstack([groups_of(columns[i + 1 :], columns[i], against=label) for i in pivots])
-            estimates = np.append(
-                estimates, explained(groups, exact=False) - alone[groups[:, :2]].sum(axis=1)
-            )
-            best = np.sort(np.argsort(-estimates, kind="stable")[: _SHORTLIST * top + 200])
-            shortlist, estimates = np.vstack([shortlist, groups])[best], estimates[best]
+            found = explained(groups, _roughly_explained) - alone[groups[:, 0]] - alone[groups[:, 1]]
+            better = found > (estimates.min() if len(estimates) == size else -np.inf)
+            estimates = np.append(estimates, found[better])
+            best = np.sort(np.argsort(-estimates, kind="stable")[:size])
+            shortlist, estimates = np.vstack([shortlist, groups[better]])[best], estimates[best]
             advance(len(groups))
 
     second, first, _ = shortlist.T
     stronger_second = np.where((alone[second] > alone[first])[:, None], shortlist[:, [1, 0, 2]], shortlist)
-    together = np.maximum(explained(stronger_second, exact=True), 0)
+    together = np.maximum(explained(stronger_second), 0)
     alone = np.maximum(alone, 0)
     synergy = together - alone[first] - alone[second]
     names = pa.array(task.features, pa.string())
@@ -79,16 +80,18 @@ def interactions(task: Task, *, top: int = 20, bins: int | None = None) -> pa.Ta
     return pa.table(found).take(np.argsort(-synergy.round(12), kind="stable")[:top])
 
 
-def _explained(stats: ColumnStats, exact: bool, counts: JointCounts) -> Floats:
+def _explained(stats: ColumnStats, counts: JointCounts) -> Floats:
     """The share of the label's entropy that each table explains, less chance."""
-    found, scale = counts.measures(), stats.chance_scale
-    if exact:
-        chance = np.log(2) * np.array(
-            [_chance(counts.table(number), scale) for number in range(len(found.rows))]
-        )
-    else:
-        chance = (found.rows - 1) * (found.columns - 1) / (2 * stats.weight * scale)
-    return np.asarray((found.information - chance) / found.column_entropy)
+    found = counts.measures()
+    bits = [_chance(counts.table(number), stats.chance_scale) for number in range(len(found.rows))]
+    return np.asarray((found.information - np.log(2) * np.array(bits)) / found.column_entropy)
+
+
+def _roughly_explained(stats: ColumnStats, counts: JointCounts) -> Floats:
+    """`_explained`, with chance from the degrees of freedom."""
+    nats, rows = counts.conditional_entropies()
+    chance = (rows - 1) * (stats.levels[stats.label] - 1) / (2 * stats.chance_scale)
+    return np.asarray(1 - (nats + chance) / (stats.weight * stats.entropies[stats.label]))
 
 
 def _chance(table: Floats, scale: float) -> float:

@@ -30,5 +30,6 @@ class LazyMatrix:
         return self._rows[pivot][others]
 
     def _fill(self, pivots: list[int], others: Ints) -> None:
+        others = np.sort(others)  # adjacent columns are counted together
         for pivot, found in zip(pivots, self._compute(np.array(pivots), others), strict=True):
             self._rows.setdefault(pivot, np.full((self._size, *found.shape[1:]), np.nan))[others] = found

@@ -12,10 +12,11 @@ import pyarrow as pa
 from fsql_udfs.accumulators.base import FromSettings
 from fsql_udfs.accumulators.states import keys_of
 from fsql_udfs.accumulators.summaries import values_of
-from fsql_udfs.common.arrays import Array, Bools, Floats, Ints, ReadOnly, Vector
+from fsql_udfs.common.arrays import Array, Bools, Cube, Floats, Ints, Matrix, ReadOnly, Vector
 from fsql_udfs.common.kinds import as_numbers
 from fsql_udfs.compiler.bits import float_of
 from fsql_udfs.compiler.jit import jit
+from fsql_udfs.compiler.simd import LANES
 from fsql_udfs.kernels.input.keys import MISSING, WIDE_KEY, key_of
 
 MOST_CODES = 1 << 16
@@ -86,6 +87,7 @@ class CodedBatch(NamedTuple):
 
     codes: Array  # columns by rows
     weights: Floats | None
+    tiles: Array | None = None  # the codes' low bytes again, as sets of LANES columns by rows by lanes
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,7 @@ class CodedRows(FromSettings):
 
     coding: Coding
     positions: Ints
+    tiled: bool = False  # whether to keep `CodedBatch.tiles` too
 
     def __post_init__(self) -> None:
         self.blocks: list[CodedBatch] = []
@@ -154,7 +157,8 @@ class CodedRows(FromSettings):
 
     def update(self, batch: pa.RecordBatch) -> None:
         """Add rows."""
-        self.blocks.append(self.coding.code(batch, self.positions))
+        block = self.coding.code(batch, self.positions)
+        self.blocks.append(block._replace(tiles=_tiles(block.codes)) if self.tiled else block)
 
     def merge(self, other: Self) -> None:
         """Add the rows that `other` has seen."""
@@ -185,6 +189,21 @@ def _place(
             span -= span >> 1
         for row in range(len(some)):
             target[row] = codes[places[row]]
+
+
+@jit()
+def _tiles(codes: Matrix[np.uint8 | np.uint16]) -> Cube[np.uint8]:
+    tiles = np.zeros((-(-len(codes) // LANES), codes.shape[1], LANES), np.uint8)
+    for start in range(0, codes.shape[1], _STRIP):
+        for column in range(len(codes)):
+            some, tile, lane = (
+                codes[column, start : start + _STRIP],
+                tiles[column // LANES, start:],
+                column % LANES,
+            )
+            for row in range(len(some)):
+                tile[row, lane] = some[row]
+    return tiles
 
 
 @jit()

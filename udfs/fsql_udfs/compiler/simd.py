@@ -8,6 +8,8 @@ lazy from numba.core import cgutils
 
 from fsql_udfs.compiler.jit import intrinsic
 
+LANES, LANE_LEVELS = 32, 12  # for `count_lanes`, whose counters then fill most of AVX2's registers
+
 TILE_ROWS, TILE_COLUMNS = 4, 16  # of a matrix product: a bit for each fits a word, and the sums fit registers
 
 
@@ -81,3 +83,45 @@ def products_within(context: Any, left: Any, top: Any, right: Any, tile: Any, li
 
     number = types.float32
     return types.int64(number[:, ::1], types.int64, number[:, :, ::1], types.int64, number[::1]), lower
+
+
+@intrinsic
+def count_lanes(context: Any, codes: Any, rows: Any, totals: Any) -> Any:
+    """`totals[codes[row, lane], lane] += 1` for each lane, and each of at most 255 `rows`.
+
+    `codes` is uint8, rows by LANES. `totals` is uint32, LANE_LEVELS by LANES; higher codes are ignored.
+    The same rows of the matrix that follows `codes` in memory are fetched into the cache meanwhile.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        codes, rows, totals = (
+            context.make_array(kind)(context, builder, given)
+            for kind, given in zip(signature.args, arguments, strict=True)
+        )
+        narrow, wide = (ir.VectorType(ir.IntType(bits), LANES) for bits in (8, 32))
+        counters = [cgutils.alloca_once_value(builder, narrow([0] * LANES)) for _ in range(LANE_LEVELS)]
+        with cgutils.for_range(builder, rows.nitems) as loop:
+            row = builder.load(builder.gep(rows.data, [loop.index]))
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, row, builder.extract_value(codes.shape, 0))
+            place = builder.gep(builder.bitcast(codes.data, narrow.as_pointer()), [row])
+            found = builder.load(place, align=1)
+            _prefetch(builder, builder.gep(place, [builder.extract_value(codes.shape, 0)]))
+            for level, counter in enumerate(counters):
+                equal = builder.zext(builder.icmp_unsigned("==", found, narrow([level] * LANES)), narrow)
+                builder.store(builder.add(builder.load(counter), equal), counter)
+        for level, counter in enumerate(counters):
+            total = builder.gep(builder.bitcast(totals.data, wide.as_pointer()), [ir.IntType(64)(level)])
+            more = builder.zext(builder.load(counter), wide)
+            builder.store(builder.add(builder.load(total, align=4), more), total, align=4)
+        return context.get_dummy_value()
+
+    return types.void(types.uint8[:, ::1], types.int64[::1], types.uint32[:, ::1]), lower
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    """Ask for an address to be read into the second cache. Any address will do: this never faults."""
+    word, address = ir.IntType(32), builder.bitcast(pointer, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, word(0), word(2), word(1)])
