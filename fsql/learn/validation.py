@@ -20,6 +20,7 @@ from fsql.learn.training import TrainingRows
 from fsql_udfs.common.errors import FsqlError
 
 _TUNING_FOLDS = 3
+_TOLERANCE = 1e-4  # in log odds
 _POWERS = [0.001, 0.01, 0.1, 1.0, 10.0, 100.0]
 _USUAL_GRID: dict[str, list[Any]] = {  # `tune=True` varies the first of these that the estimator has
     "C": _POWERS,
@@ -74,7 +75,7 @@ def validate(
         elif grid:
             fitted = model.with_parameters(_tune(model, rows.only(features).take(fold[0]), grid))
         tested = None if test is None else test_rows.only(features)
-        return FoldModel(fitted, rows.only(features), fold, tested).fit().score()
+        return FoldModel(fitted, rows.only(features), fold, tested).fit(tolerance=_TOLERANCE).score()
 
     choices, chosen, every, nothing = [], [], [], []
     with task.progress.bar("validation", len(folds)) as advance:

@@ -35,6 +35,20 @@ def test_logistic_regression_reaches_the_optimum_from_any_start(load, start, ste
     np.testing.assert_allclose(found[:, :-1], expected, atol=1e-6 if steps == "newton" else 1e-3)
 
 
+@pytest.mark.parametrize("classes", [2, 7])
+def test_logistic_regression_on_more_columns_than_rows(classes):
+    rng = np.random.default_rng(0)
+    x, y = (
+        rng.normal(size=(90, 5)) @ rng.normal(size=(5, 400)) + rng.normal(size=(90, 400)),
+        np.arange(90) % classes,
+    )
+    x[1], x[:, 0] = x[0], 0
+    peer = LogisticRegression(solver="newton-cg", tol=1e-12).fit(x, y, weights := rng.random(90))
+    start = rng.normal(size=(len(peer.coef_), 401))
+    found = logistic.fit_logistic(Design.of_matrix(x), y, weights, start=start)
+    np.testing.assert_allclose(found, np.column_stack([peer.coef_, peer.intercept_]), atol=1e-4)
+
+
 @given(st.integers(0, 1000))
 def test_a_design_with_codes_computes_as_its_full_matrix(seed):
     rng, table = np.random.default_rng(seed), churn(150, seed)

@@ -18,6 +18,8 @@ _REMEMBERED = 30
 _FEW_FEATURES = 16  # the whole Hessian then costs about as much as a step
 _WIDEST_BLOCK = 1_000
 _BLOCK_CELLS = 20_000_000
+_ROWS_AN_OUTPUT, _MOST_ROTATED_ROWS = 100, 2_000  # with more rows, a rotation costs more than it saves
+_NO_VARIANCE = 1e-13
 _NOISE = 1e-12  # of the loss
 _LEAST_TOLERANCE = 1e-7  # the loss cannot show a smaller step to be a gain
 
@@ -26,6 +28,29 @@ def minimise(
     design: Design, y: Ints, weights: Floats, penalty: float, beta: Floats, tolerance: float
 ) -> None:
     """Move `beta` to the minimum that `fit_logistic` describes."""
+    if design.rows >= min(design.width, _ROWS_AN_OUTPUT * len(beta), _MOST_ROTATED_ROWS):
+        _descend(design, y, weights, penalty, beta, tolerance, _preconditioner)
+        return
+    # With more columns than rows, the solution lies in the span of the rows, and a rotation leaves the
+    # penalty as it is. The principal axes are fewer, and make the Hessian nearly diagonal.
+    x = design.matrix()
+    values, vectors = np.linalg.eigh(x @ x.T)
+    kept = values > _NO_VARIANCE * values[-1]
+    axes = x.T @ (vectors[:, kept] / np.sqrt(values[kept]))
+    rotated = np.column_stack([beta[:, :-1] @ axes, beta[:, -1]])
+    _descend(Design.of_matrix(x @ axes), y, weights, penalty, rotated, tolerance, _by_diagonal)
+    beta[:, :-1], beta[:, -1] = rotated[:, :-1] @ axes.T, rotated[:, -1]
+
+
+def _descend(
+    design: Design,
+    y: Ints,
+    weights: Floats,
+    penalty: float,
+    beta: Floats,
+    tolerance: float,
+    preconditioner: Callable[[Design, Floats, Floats], Callable[[Floats], Floats]],
+) -> None:
     loss, ridge = LogLoss(design, y.astype(np.int16), weights), np.append(np.full(design.width, penalty), 0.0)
     curvatures = np.empty((len(beta), design.rows))
 
@@ -35,7 +60,7 @@ def minimise(
 
     beta[:] = _centred(beta)
     value, gradient = evaluate(beta, True)
-    solve, renewal = _preconditioner(design, curvatures, ridge), 3
+    solve, renewal = preconditioner(design, curvatures, ridge), 3
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_REMEMBERED)
     enough = max(tolerance, _LEAST_TOLERANCE) ** 2 * weights.sum() / 10
     moved = 0.0  # how far the loss has fallen since the preconditioner was made
@@ -61,7 +86,7 @@ def minimise(
         beta += step
         moved, value, gradient = moved + value - after, after, gradient_after
         if renew:
-            solve, renewal, moved = _preconditioner(design, curvatures, ridge), 2 * iteration, 0.0
+            solve, renewal, moved = preconditioner(design, curvatures, ridge), 2 * iteration, 0.0
             history.clear()
 
 
@@ -74,14 +99,18 @@ def _preconditioner(design: Design, curvatures: Floats, ridge: Floats) -> Callab
     """Multiplication by a rough inverse Hessian: that of its diagonal blocks, or else of its diagonal."""
     size = design.width + 1
     if size > min(_WIDEST_BLOCK, design.rows) or len(curvatures) * size**2 > _BLOCK_CELLS:
-        diagonal = design.squares(curvatures) + ridge + np.finfo(float).eps
-        return lambda gradient: _centred(gradient / diagonal)
+        return _by_diagonal(design, curvatures, ridge)
     blocks = design.all_products(curvatures)
     diagonal = np.einsum("cii->ci", blocks)
     diagonal += ridge + 1e-11 * diagonal + np.finfo(float).eps * curvatures.sum()
     units = 1 / np.sqrt(diagonal)
     inverses = np.linalg.inv(blocks * units[:, :, None] * units[:, None, :])
     return lambda gradient: _centred(units * (inverses @ (units * gradient)[:, :, None])[:, :, 0])
+
+
+def _by_diagonal(design: Design, curvatures: Floats, ridge: Floats) -> Callable[[Floats], Floats]:
+    diagonal = design.squares(curvatures) + ridge + np.finfo(float).eps
+    return lambda gradient: _centred(gradient / diagonal)
 
 
 def _two_loop_recursion(
