@@ -1,7 +1,8 @@
 """Linear and logistic models, solved without scikit-learn, and quick to solve again for a similar problem.
 
 From rows: `design` holds the model matrix and `softmax` the log loss. `logistic` takes Newton steps, and
-`quasi_newton` L-BFGS steps when there are many coefficients. `lasso` is coordinate descent.
+`quasi_newton` L-BFGS steps when there are many coefficients. `lasso` is coordinate descent. `cholesky` solves
+the linear systems of `logistic` and `lasso`.
 
 From cross-products: `moments` holds them, and `least_squares` and `subset_lasso` solve many subsets of the
 columns at once. `penalised` follows a path of penalties, from rows or from cross-products.
