@@ -147,7 +147,8 @@ class Solver:
 
     def _choose_columns(self, active: Bools, excess: Floats) -> None:
         """Work on the active columns, and on enough of those closest to entering to last a few penalties."""
-        size = active.sum() + max(_FEWEST_ENTRANTS, 3 * active.sum())
+        count = int(active.sum())
+        size = count + max(_FEWEST_ENTRANTS, 3 * count)
         self._working = np.full(len(active), size > len(active) / 2)
         self._working[np.lexsort((-excess, ~active))[:size]] = True
         self._hessian = self.loss.hessian(np.flatnonzero(self._working))

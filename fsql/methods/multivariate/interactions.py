@@ -55,9 +55,9 @@ def interactions(task: Task, *, top: int = 20, bins: int | None = None) -> pa.Ta
         for batch in batches(partners, _PAIRS_AT_ONCE):
             pivots = range(batch.start, batch.stop)
             groups = np.vstack([groups_of(columns[i + 1 :], columns[i], against=label) for i in pivots])
-            found = explained(groups, _roughly_explained) - alone[groups[:, 0]] - alone[groups[:, 1]]
-            better = found > (estimates.min() if len(estimates) == size else -np.inf)
-            estimates = np.append(estimates, found[better])
+            rough = explained(groups, _roughly_explained) - alone[groups[:, 0]] - alone[groups[:, 1]]
+            better = rough > (estimates.min() if len(estimates) == size else -np.inf)
+            estimates = np.append(estimates, rough[better])
             best = np.sort(np.argsort(-estimates, kind="stable")[:size])
             shortlist, estimates = np.vstack([shortlist, groups[better]])[best], estimates[best]
             advance(len(groups))

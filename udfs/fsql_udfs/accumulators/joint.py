@@ -19,7 +19,7 @@ ABSENT = -1  # in a group, in place of a column
 MOST_TABLE_CELLS = 1 << 21
 _STRIP = 8192  # rows whose partial cell numbers stay in the fastest cache
 _FEWEST_IN_TILE, _ROWS_A_STRATUM = 6, 24  # with fewer tables or rows, counting one by one is quicker
-_X_LOG_X = np.arange(1 << 12) * np.log(np.arange(1 << 12).clip(1))
+_X_LOG_X = np.arange(4096.0) * np.log(np.arange(4096.0).clip(1))
 
 _Buffers = tuple[CountCells, Floats, Floats]
 
