@@ -18,6 +18,7 @@ _DATES = ("iso_", "date", "given_date")
 _ORDERS = ("date_day_first", "date_month_first")
 _WHOLE = ("number_whole", "number_padded", "number_huge")
 _FEW_CATEGORIES = 12
+_LETTERED = r"[A-Z]+[0-9][0-9.]*"  # a code such as V57.1, among diagnoses such as 250.83
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,9 @@ class _TextColumn:
         ranges = kind == "numbers" and any(re.search("[0-9]", v) for g in odd for v in g.values)  # 10+ years
         remedy = "" if ranges else f" If that stands for no value, pass {option('missing', value)}."
         few = _distinct(usual) <= min(_FEW_CATEGORIES, _count(usual) / 2)
-        codes = _distinct(odd) >= 3 and all(g.form in ("number_whole", "number_padded") for g in usual)
+        whole = all(g.form in ("number_whole", "number_padded") for g in usual)
+        lettered = kind == "numbers" and all(re.fullmatch(_LETTERED, v) for g in odd for v in g.values)
+        codes = _distinct(odd) >= 3 and (whole or lettered)
         if not (few or codes):
             raise FsqlError(
                 f"{finding} Correct the file, or pass {option('text', self.name)} "

@@ -584,5 +584,10 @@ def test_public_files(reference_data):
     assert load(reference_data / "bank-additional.csv")["cons.price.idx"][0] == 92.893
 
 
+def test_diagnoses_with_decimals_are_codes(read):
+    codes = [f"{250 + n}.{n % 9}" for n in range(20)] + ["V57", "V45.1", "E909"]
+    assert read("\n".join(["diagnosis,n", *(f"{code},1" for code in codes)]))["diagnosis"] == codes
+
+
 def test_an_exponent_says_nothing_of_the_decimal_mark(read):
     assert read("a;b\n1,234;1,5\n2e-07;inf\n") == {"a": [1.234, 2e-7], "b": [1.5, float("inf")]}
