@@ -351,6 +351,17 @@ def test_boruta_keeps_interacting_and_redundant_columns_and_no_noise():
     assert json.loads(result.to_json())["details"]["rounds"] <= 30
 
 
+def test_boruta_gives_up_on_a_column_that_wins_half_of_the_rounds(monkeypatch):
+    def scripted(data, remaining, min_shadows, forest, seed):
+        return np.array([True, seed[1] % 2, False, seed[1] % 5 > 0])[remaining] * 2.0, 1.0
+
+    monkeypatch.setattr("fsql.methods.models.boruta._round", scripted)
+    for resolve, rounds in ((False, 25), (True, 100)):
+        result = client.rank(table(*planted(50, 4)), "y", "boruta", resolve=resolve)
+        assert result.to_arrow()["decision"].to_pylist() == ["confirmed"] * 2 + ["tentative", "rejected"]
+        assert result.details["rounds"] == rounds
+
+
 def test_boruta_finds_the_twenty_columns_of_madelon(reference_data):
     first = [28, 48, 64, 105, 128, 153, 241, 281, 318, 336]
     relevant = {f"f{j}" for j in [*first, 338, 378, 433, 442, 451, 453, 455, 472, 475, 493]}

@@ -20,6 +20,7 @@ from fsql_udfs.common.arrays import Array, Floats, Ints
 
 _MOST_ROWS = 10_000
 _FEWEST_TREES = 100
+_FEWEST_ROUNDS, _FAIR_CHANCE = 25, 0.1  # for giving up on the undecided features
 _FALSE_HIT_RATE = 0.05  # the probability that some unrelated feature scores a hit in a round
 _DECISIONS = np.array(["rejected", "tentative", "confirmed"])
 _REJECTED, _TENTATIVE, _CONFIRMED = range(3)
@@ -49,8 +50,8 @@ def boruta(
 
     Args:
         scoring: the name of the score that importance is measured by, as in `forest_mda`.
-        rounds: the most forests to grow.
-        alpha: the level of the test, before it is divided by the number of features.
+        rounds: the most forests to grow. Without `resolve`, they end once no further confirmation is likely.
+        alpha: the level of the test. To confirm, it is divided by the number of features.
         resolve: also keep the undecided features whose median importance beats the shadows'.
         min_shadows: the fewest shadows in a round. Each remaining feature has at least one.
         trees: the trees in each forest; by default 100, and more for many features.
@@ -92,8 +93,11 @@ def boruta(
             hits += importance > threshold
             rounds_in[remaining] = number
             decision[undecided & (count * bdtr(number - hits, number, 0.5) < alpha)] = _CONFIRMED
-            decision[undecided & (count * bdtr(hits, number, 0.5) < alpha)] = _REJECTED
+            decision[undecided & (bdtr(hits, number, 0.5) < alpha)] = _REJECTED
             advance(1)
+            hopeful = _may_be_confirmed(hits[decision == _TENTATIVE], number, rounds, alpha / count)
+            if number >= _FEWEST_ROUNDS and not (hopeful or resolve):
+                break
     typical = np.zeros(count)
     if history:
         typical[rounds_in > 0] = np.nanmedian(np.array(history)[:, rounds_in > 0], axis=0)
@@ -110,6 +114,17 @@ def boruta(
         "tentative": [task.features[j] for j in order if decision[j] == _TENTATIVE],
     }
     return rows.outcome(scores, selected=[task.features[j] for j in order if kept[j]], details=details)
+
+
+def _may_be_confirmed(hits: Ints, done: int, rounds: int, level: float) -> bool:
+    """Whether some feature has a fair chance to pass in the end, at the rate that its hits suggest."""
+    passing = np.count_nonzero(
+        bdtr(np.arange(rounds + 1), rounds, 0.5) < level
+    )  # with fewer misses than this
+    left = rounds - done
+    allowed = np.minimum(passing - 1 - (done - hits), left)
+    chances = bdtr(np.maximum(allowed, 0), left, 1 - hits / done)
+    return bool(np.any((allowed >= 0) & (chances > _FAIR_CHANCE)))
 
 
 def _round(
