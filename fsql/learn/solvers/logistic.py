@@ -26,7 +26,6 @@ _SLOW = 1e-2  # unless the next squared step is more than this share of the last
 _WARM_PASSES = 20
 _MOST_PASSES = 200
 _FEW_COEFFICIENTS = 48
-WORTH_BLAS_THREADS = 200  # columns
 _LITTLE_WORK = 10_000_000  # rows times coefficients squared
 
 
@@ -51,7 +50,7 @@ def fit_logistic(
     weights = np.ones(len(y)) if weights is None else np.ascontiguousarray(weights, np.float64)
     coded = bool(len(design.codes)) and design.owners[columns].max(initial=-1) >= 0
     if (coded or beta.size > _FEW_COEFFICIENTS) and len(y) * beta.size**2 > _LITTLE_WORK:
-        with one_blas_thread(len(columns) < WORTH_BLAS_THREADS):
+        with one_blas_thread():
             quasi_newton.minimise(design.only(columns), y, weights, penalty, beta, tolerance)
         return beta
     if coded:

@@ -19,13 +19,13 @@ from fsql.core.task import Task
 from fsql.learn.folds import Holdout
 from fsql.learn.grams import Split
 from fsql.learn.metrics import standard_error
-from fsql.learn.solvers.logistic import WORTH_BLAS_THREADS
 from fsql.learn.solvers.penalised import Fit, GramFit, RowFit
 from fsql.learn.training import TrainingRows, as_scores, constant_notes, grams_or_rows
 from fsql_udfs.common.arrays import Floats
 from fsql_udfs.common.errors import FsqlError, choose
 from fsql_udfs.common.threads import one_blas_thread, parallel_map
 
+_WORTH_BLAS_THREADS = 200  # columns
 _TOLERANCE = 1e-8  # of the label's standard deviation, for the final fit
 _PATH_TOLERANCE = 0.005  # of l1, along the path
 _COSTLY_PATH_TOLERANCE = 0.05  # for a logistic model, whose penalties are 28% apart
@@ -55,8 +55,11 @@ def linear(task: Task, *, max_rows: int | None = None) -> Outcome:
 
 
 def _blas(task: Task) -> AbstractContextManager[None]:
-    """Limit BLAS to one thread on a narrow table, where its idle threads would take the folds' cores."""
-    return one_blas_thread(len(task.features) < WORTH_BLAS_THREADS)
+    """Limit BLAS to one thread, except for the few large products of wide least squares.
+
+    Between short products its threads spin, which on a busy machine makes a fit several times slower.
+    """
+    return one_blas_thread(task.classification or len(task.features) < _WORTH_BLAS_THREADS)
 
 
 def _penalised_method(fixed_ratio: float) -> Callable[..., Outcome]:
