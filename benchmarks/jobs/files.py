@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import Comparison, Figure, database, timed
-from tables import Shape, digits
+from tables import Shape, digits, loans
 
 import fsql
 
@@ -44,6 +44,25 @@ def files():
             )
 
 
+def loans_file():
+    peer = (
+        "import sys, pandas; from sklearn.metrics import mutual_info_score as mi; "
+        "rows = pandas.read_parquet(sys.argv[1]); y = rows.pop('bad'); "
+        "cut = lambda x: pandas.qcut(x, 10, False, duplicates='drop') if x.dtype.kind in 'if' and x.nunique() > 64 else x; "
+        "print(max(rows, key=lambda name: mi(cut(rows[name]).factorize()[0], y)))"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        loans().table("clean").write_parquet(path := f"{folder}/loans.parquet")
+        seconds, wanted = timed(partial(output, "-c", peer, path), warm=False)
+        ours, found = timed(
+            partial(output, "-m", "fsql", "rank", path, "-t", "bad", "-m", "mi", "--format", "csv")
+        )
+    agree = found.splitlines()[1].split(",")[0] == wanted.strip()
+    yield Comparison(
+        "a parquet file of 500,000 loans", "command line", ours, "pandas, scikit-learn", seconds, 2, agree
+    )
+
+
 def start():
     """A whole process on a small file, where the imports are most of the time."""
     if not (path := Path(os.environ.get("FSQL_REFERENCE_DATA", ""), "Telco-Customer-Churn.csv")).exists():
@@ -71,5 +90,6 @@ def growth():
 
 def run():
     yield from files()
+    yield from loans_file() if loans() else ()
     yield from start()
     yield from growth()
