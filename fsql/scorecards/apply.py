@@ -7,6 +7,7 @@ from contextlib import closing, nullcontext
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import sqlglot
 from sqlglot import exp
@@ -156,7 +157,11 @@ def _is_among(column: Node, column_type: str, members: Sequence[Any]) -> Node:
         return column.isin(*(_constant(column_type, moment) for moment in moments))
     if all(isinstance(one, str) and one.lstrip("-").isdecimal() for one in members):
         return column.isin(*map(int, members))  # a double would confuse long integers
-    return cast(column.copy(), DOUBLE).isin(*(_constant("number", float(one)) for one in members))
+    # The category "0.1" may be that of a four-byte float, which is another number as a double.
+    with np.errstate(over="ignore"):
+        singles = [float(np.float32(one)) for one in members if str(np.float32(one)) == one]
+    numbers = dict.fromkeys([*map(float, members), *singles])
+    return cast(column.copy(), DOUBLE).isin(*(_constant("number", one) for one in numbers))
 
 
 def _constant(column_type: str, number: float) -> Node:

@@ -22,6 +22,7 @@ import contract
 import engine_checks
 import examples
 import fsql
+import random_tables
 import scorecard_checks
 import servers
 from engine_checks import same
@@ -342,3 +343,9 @@ def test_the_example_in_the_manual(warehouse, client, monkeypatch):
 def test_described_columns(warehouse, client):
     warehouse.load("described", column_checks.described())
     column_checks.check_described_columns(client, "described", in_order=False)
+
+
+@BOTH
+@pytest.mark.parametrize("seed", range(11, 14))
+def test_random_tables(warehouse, client, seed):
+    random_tables.check(client, warehouse.load, seed)

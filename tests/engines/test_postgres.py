@@ -5,6 +5,7 @@ import threading
 import time
 import traceback
 from contextlib import closing
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -18,6 +19,7 @@ import engine_checks
 import examples
 import fsql
 import hard_cases
+import random_tables
 import scorecard_checks
 import servers
 from engine_checks import same
@@ -79,11 +81,12 @@ def received(monkeypatch):
 
 def load(connection, name, rows):
     listed = ", ".join('"' + f.name.replace('"', '""') + '" ' + TYPES[str(f.type)] for f in rows.schema)
-    connection.execute(f"CREATE TABLE {name} ({listed})")
     text = io.BytesIO()
     csv.write_csv(rows, text)
-    with connection.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv, HEADER)") as copy:
-        copy.write(text.getvalue())
+    with connection.transaction():  # or later rows may fill gaps in earlier pages, and lose their order
+        connection.execute(f"CREATE TABLE {name} ({listed})")
+        with connection.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv, HEADER)") as copy:
+            copy.write(text.getvalue())
 
 
 @pytest.mark.parametrize("name", contract.CASES)
@@ -93,6 +96,11 @@ def test_contract(client, name):
         source = f"SELECT * FROM awkward WHERE {case.where}; -- a comment"
         result = client.rank(source, case.target, method, features=contract.FEATURES, **case.options(method))
         contract.check(method, case, result.scores)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_tables(client, admin, seed):
+    random_tables.check(client, partial(load, admin), seed)
 
 
 @pytest.mark.parametrize("method", ["corr", "mi", "mrmr", "linear"])

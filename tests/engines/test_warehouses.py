@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -19,6 +20,7 @@ import engine_checks
 import examples
 import fsql
 import hard_cases
+import random_tables
 import servers
 import warehouses
 from engine_checks import same
@@ -100,6 +102,11 @@ def test_types_names_and_segments(remembering, admin):
         assert list(found) == list(wanted)
         for key in wanted:
             same(found[key], wanted[key], 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(8, 10))
+def test_random_tables(client, admin, seed):
+    random_tables.check(client, partial(load, admin), seed)
 
 
 def test_the_sampler(remembering, admin):

@@ -182,6 +182,31 @@ def test_described_columns(con):
     assert {"code -9", "code -8", "code unknown"} < set(bins["bin"].to_pylist())
 
 
+def test_four_byte_floats_as_categories(con):
+    con.execute(
+        "CREATE OR REPLACE TABLE t AS SELECT (i % 7 / 10)::FLOAT AS rate, i % 3 = 0 AS y FROM range(100) r(i)"
+    )
+    client = fsql.Client(con)
+    check_applied(client, client.bins("t", "y", categorical=["rate"]), "t")
+
+
+@pytest.mark.parametrize("binning", ["balanced", "monotone"])
+def test_nested_columns_give_the_tables_of_their_plain_columns(con, binning):
+    con.execute("""
+        CREATE OR REPLACE TABLE t AS SELECT bad, applied, [channel] AS via, {score: bureau_score} AS bureau,
+            CASE WHEN utilisation > 0.3 THEN MAP {'used': utilisation} END AS card FROM loans;
+        CREATE OR REPLACE TABLE flat AS SELECT bad, applied, (channel = 'web')::INT AS "via.web",
+            bureau_score AS "bureau.score", IF(utilisation > 0.3, utilisation, 0) AS "card.used" FROM loans""")
+    client, features = fsql.Client(con), ["via.web", "bureau.score", "card.used"]
+    options = {"features": features, "missing": [-999], "binning": binning}
+    bins = client.bins("t", "bad", expand=True, **options)
+    same_rows(bins, client.bins("flat", "bad", **options))
+    options["time"] = "applied"
+    same_rows(client.periods("t", "bad", expand=True, **options), client.periods("flat", "bad", **options))
+    client.rank("t", "bad", expand=True, features=features).create_view("wide")
+    check_applied(client, bins, "wide")
+
+
 def test_values_that_only_new_rows_hold(con):
     client = fsql.Client(con)
     features = ["income", "promo", "channel"]

@@ -33,6 +33,7 @@ def described(rows=3000):
             "amount": np.where(u > 0.95, -9, risk),
             "code": (store * 37) % 90,
             "w": rng.lognormal(size=rows),
+            "rounded": np.round(risk / 4),  # holds both 0 and -0
         }
     )
 
@@ -86,6 +87,9 @@ def check_described_columns(client, source, in_order=True):
         agree(as_text, "code", "chi2", ["x", "word"], problem="classification").details["problem"]
         == "classification"
     )
+
+    whole = changed(rounded=rows["rounded"].cast(pa.int64()))
+    agree(whole, "status", "mi", ["rounded"], categorical=["rounded"])
 
     churned = changed(status=pc.equal(rows["status"], "churned"))
     for method in ("auc", "corr", "t_test"):

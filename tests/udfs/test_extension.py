@@ -13,6 +13,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import fsql
+import random_queries
 from contract import CASES, FEATURES, METHODS, TABLE, calls, check, is_refused
 from fsql.cli import main
 from fsql.common.duckdb_sql import literal
@@ -53,6 +54,19 @@ def test_the_contract_holds_in_the_command_line(shell, name):
     (found,) = shell(f"SELECT {listed} FROM t WHERE {case.where}")
     for method in methods:
         check(method, case, dict(zip(FEATURES, found[method], strict=True)))
+
+
+@pytest.mark.parametrize("first", range(0, 120, 20))
+def test_random_queries_in_the_command_line(shell, first):
+    queries, checks = zip(*map(random_queries.query, range(first, first + 20)), strict=True)
+    parts = (
+        f"SELECT {at} AS place, score, rows::DOUBLE[][] AS rows FROM ({one})"
+        for at, one in enumerate(queries)
+    )
+    found = shell(f"WITH r AS MATERIALIZED ({random_queries.table(300)}) {' UNION ALL '.join(parts)}")
+    assert sum(row["score"] is not None for row in found) > 20
+    for at, check_rows in enumerate(checks):
+        check_rows((row["score"], row["rows"]) for row in found if row["place"] == at)
 
 
 def test_every_aggregate_gives_what_it_gives_from_python(shell, routed):

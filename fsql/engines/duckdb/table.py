@@ -108,6 +108,8 @@ class DuckTable(Table):
             return f"({value} = {self._literal(name, recoding.equals)})"
         if recoding.factor is not None:
             return f"{value}::DOUBLE * {recoding.factor:.17e}"
+        if recoding.text and self._floating(name):
+            value = f"({value} + 0)"  # which turns -0 into 0
         return f"{value}::VARCHAR" if recoding.text else value
 
     def arrow_type(self, column: str) -> pa.DataType:

@@ -114,6 +114,8 @@ class SparkTable(Table):
             return f"IF({value} IS NULL, NULL, {self._holds(name, recoding.equals)})"
         if recoding.factor is not None:
             return f"CAST({value} AS DOUBLE) * {constant(recoding.factor)}"
+        if recoding.text and self._floating(name):
+            value = f"{value} + 0"  # which turns -0 into 0
         return f"CAST({value} AS STRING)" if recoding.text else value
 
     def arrow_type(self, column: str) -> pa.DataType:
@@ -177,8 +179,10 @@ class SparkTable(Table):
         if name is None:
             return "true"
         value = self._portable(name, column_sql)
-        floating = isinstance(self._fields[name][1], types.FloatType | types.DoubleType)
-        return f"IF(isnan({value}), NULL, {value})" if floating else value
+        return f"IF(isnan({value}), NULL, {value})" if self._floating(name) else value
+
+    def _floating(self, name: str) -> bool:
+        return isinstance(self._fields[name][1], types.FloatType | types.DoubleType)
 
     def _holds(self, name: str, value: Any, column_sql: str = "") -> str:
         """Whether a column has a value. As text, a time keeps its zone and calendar."""

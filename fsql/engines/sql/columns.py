@@ -85,6 +85,8 @@ class SqlColumn:
             return SqlColumn(sql("CASE WHEN :test THEN 1 WHEN NOT :test THEN 0 END", test=test), pa.bool_())
         if recoding.factor is not None:
             return SqlColumn(sql("(:x * :factor)", x=column.number, factor=recoding.factor), DOUBLE)
+        if recoding.text and column.storage == DOUBLE:
+            column = replace(column, value=sql("(:x + 0)", x=column.value))  # which turns -0 into 0
         return SqlColumn(syntax.cast(column.value.copy(), TEXT), TEXT) if recoding.text else column
 
     def bucketed(self, edges: Array) -> Self:
