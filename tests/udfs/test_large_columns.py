@@ -197,3 +197,17 @@ def test_100_000_distinct_pairs_is_the_one_limit_of_exactness(values, rows):
     assert found[0] == found[1] == found[2]
     if values < 100_000:
         assert summary.weights[:-1].tolist() == np.unique(amounts[drawn], return_counts=True)[1].tolist()
+
+
+@pytest.mark.parametrize("method", ["mi", "anova"])
+def test_the_client_merges_the_large_and_small_segments_of_many_threads(data, method):
+    segment = np.random.default_rng(0).choice(4, ROWS, p=[0.6, 0.35, 0.04, 0.01])
+    rows = pa.table(
+        {"x": data[0]["sentinel"], "z": data[0]["half_missing"], "y": data[1]["even"], "g": segment}
+    )
+    with fsql.connect(config={"threads": 8}) as con:
+        con.from_arrow(rows).create("t")
+        wanted = con.sql(f"SELECT g, fs_{method}(x, y), fs_{method}(z, y) FROM t GROUP BY g").fetchall()
+        found = fsql.Client(con).rank("t", "y", method, by="g")
+    for key, x, z in wanted:
+        assert found[key].scores == pytest.approx({"x": x, "z": z}, rel=1e-9)

@@ -99,6 +99,17 @@ class Scan:
         states.collect(firsts, headers, clear=True)
         return states.addresses_of(headers)[:: len(self.features)]
 
+    def merge_into(self, segments: Ints, firsts: Ints) -> None:
+        """Move more summaries into some adopted segments, which must all differ, on all cores."""
+
+        def move(pairs: Ints) -> None:
+            targets, sources = pairs.copy()
+            states.merge(self.family, targets, sources, self.budget)
+            states.release(sources)
+
+        pairs = np.stack([self._each_feature(segments), self._each_feature(firsts)])
+        parallel_map(move, np.array_split(pairs, 4 * cores(), axis=1))
+
     def name_segments(self, groups: pa.Table | pa.RecordBatch) -> None:
         """Say which adopted segment is which: the first column has its number, and the others its key."""
         adopted = [states.addresses_of(headers)[:: len(self.features)] for headers in self._headers]
@@ -109,12 +120,8 @@ class Scan:
         if len(named) < len(keys):  # NaN and NULL are two groups, but one segment
             targets = np.array([named[key] for key in keys])
             twins = targets != numbers
-            states.merge(
-                self.family,
-                self._each_feature(targets[twins]),
-                self._each_feature(numbers[twins]),
-                self.budget,
-            )
+            kept, added = self._each_feature(targets[twins]), self._each_feature(numbers[twins])
+            states.merge(self.family, kept, added, self.budget)
         self._segments |= named
 
     def sort_segments(self) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from fsql_udfs.accumulators import states
 from fsql_udfs.accumulators.scan import Scan
 from fsql_udfs.common import layouts
-from fsql_udfs.common.arrays import Floats, Ints
+from fsql_udfs.common.arrays import Array, Floats, Ints
 from fsql_udfs.common.errors import FsqlError
 from fsql_udfs.compiler.lifetimes import interrupts_kept
 from fsql_udfs.duckdb import api
@@ -58,13 +58,20 @@ def _serve(address: int, waiting: Mapping[int, Scan]) -> None:
 
 def _hand_over(groups: Ints, waiting: Mapping[int, Scan]) -> Floats:
     """Move each group's summaries into a new segment of the waiting scan; the answers are their numbers."""
-    scanned = np.empty(len(groups), SCANNED)
-    states.collect(groups, scanned)
-    numbers = np.full(len(groups), np.nan)
+    scanned, numbers = _read(groups), np.full(len(groups), np.nan)
     for run in set(scanned["run"][scanned["count"] > 0].tolist()):
         scan, own = waiting.get(run), (scanned["run"] == run) & (scanned["count"] > 0)
-        count, family = scanned["count"][own], scanned["family"][own]
-        if scan is None or np.any((count != len(scan.features)) | (family != scan.family)):
+        links = scanned[own]
+        if scan is None or np.any((links["count"] != len(scan.features)) | (links["family"] != scan.family)):
             raise FsqlError(layouts.PROBLEMS[layouts.BAD_PLAN])
-        numbers[own] = scan.adopt(scanned["summaries"][own])
+        numbers[own] = segments = scan.adopt(links["summaries"])
+        while (chained := links["next"] > 0).any():
+            segments, links = segments[chained], _read(links["next"][chained])
+            scan.merge_into(segments, links["summaries"])
     return numbers
+
+
+def _read(addresses: Ints) -> Array:
+    scanned = np.empty(len(addresses), SCANNED)
+    states.collect(addresses, scanned)
+    return scanned

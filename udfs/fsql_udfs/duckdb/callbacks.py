@@ -16,7 +16,7 @@ from fsql_udfs.duckdb.failures import COMBINED, DROPPED, GROUP_BYTES, any_marked
 from fsql_udfs.duckdb.laplacian import write_laplacians
 from fsql_udfs.duckdb.linking import linked
 from fsql_udfs.duckdb.ranking import feed_ranking, write_rankings
-from fsql_udfs.duckdb.scans import feed_scan, merge_scans, plan_in, release_scan, scanned_at
+from fsql_udfs.duckdb.scans import feed_scan, merge_scans, move_scans, plan_in, release_scan
 from fsql_udfs.duckdb.scoring import write_scores
 from fsql_udfs.duckdb.vectors import (
     data_of,
@@ -159,10 +159,10 @@ def combine(info: int, sources: int, targets: int, count: int) -> int:
     try:
         spec = call_at(_info_of(info))
         if spec.kind == RANKING:
-            problem = merge_scans(sources, targets, count, False)
+            problem = merge_scans(sources, targets, count)
             problem = layouts.MIXED_NAMES if problem == layouts.BAD_PLAN else problem
         elif spec.kind == SCAN:  # only a window reads a source again, and a scan is never one
-            problem = merge_scans(sources, targets, count, True)
+            problem = move_scans(sources, targets, count)
         else:
             problem = driver.merge(spec.family, count, targets, sources, spec.budget)
     except Exception:
@@ -221,5 +221,5 @@ def destroy(groups: int, count: int) -> int:
 @c_function()
 def destroy_scans(groups: int, count: int) -> int:
     for i in range(count):
-        release_scan(scanned_at(int64s(groups)[i]))
+        release_scan(int64s(groups)[i])
     return 0

@@ -6,7 +6,7 @@ them. So a state that does not fit is dropped and marked, and the query fails th
 
 from fsql_udfs.compiler.jit import inlined, inner
 from fsql_udfs.compiler.memory import WORD, Pointer, int64s
-from fsql_udfs.duckdb.scans import release_scan, scanned_at
+from fsql_udfs.duckdb.scans import release_scan
 from fsql_udfs.kernels.state import STATE_BYTES, release
 
 GROUP_BYTES = STATE_BYTES + WORD  # the last word holds these marks:
@@ -39,7 +39,7 @@ def drop(groups: int, count: int, whole_rows: bool) -> None:
     """Free some states, and mark them."""
     for i in range(count):
         if whole_rows:
-            release_scan(scanned_at(int64s(groups)[i]))
+            release_scan(int64s(groups)[i])
         else:
             release(int64s(groups)[i])
         _marks(groups, i)[0] |= DROPPED

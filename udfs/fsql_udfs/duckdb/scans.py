@@ -5,7 +5,19 @@ import numpy as np
 from fsql_udfs.common import layouts
 from fsql_udfs.compiler.bits import as_int
 from fsql_udfs.compiler.jit import Record, inlined
-from fsql_udfs.compiler.memory import WORD, calloc, cloned, free, int64s, prefetch, record, stack, uint32s
+from fsql_udfs.compiler.memory import (
+    WORD,
+    calloc,
+    cloned,
+    copy,
+    free,
+    int64s,
+    prefetch,
+    record,
+    stack,
+    uint32s,
+    zero,
+)
 from fsql_udfs.compiler.standalone import standalone
 from fsql_udfs.duckdb.plans import BUDGET, COUNT, FAMILY, FEATURES, LABEL, NUMBERS_ONLY, RUN, WEIGHT
 from fsql_udfs.duckdb.vectors import describe, field_of
@@ -13,7 +25,7 @@ from fsql_udfs.kernels import driver, feeding
 from fsql_udfs.kernels.budget import charge
 from fsql_udfs.kernels.input.columns import COLUMN, column_at
 from fsql_udfs.kernels.requests import input_at
-from fsql_udfs.kernels.state import AHEAD, STATE_BYTES, release
+from fsql_udfs.kernels.state import AHEAD, STATE_BYTES, release, state_at
 
 SCANNED, scanned_at = record(
     summaries=np.int64,
@@ -23,8 +35,10 @@ SCANNED, scanned_at = record(
     budget=np.int64,
     names=np.int64,  # only `fs_ranking` keeps them
     names_size=np.int64,
+    next=np.int64,  # a `SCANNED` on the heap with more of the group's rows, or 0
 )
-_COLUMN_BYTES = COLUMN.itemsize
+_COLUMN_BYTES, _SCANNED_BYTES = COLUMN.itemsize, SCANNED.itemsize
+_WORTH_CHAINING = 30_000  # rows
 
 
 @inlined
@@ -91,40 +105,64 @@ def feed_scan(row: int, address: int, groups: int, request: int) -> int:
     return problem
 
 
-@standalone(int, int, int, bool)
-def merge_scans(sources: int, targets: int, count: int, may_take: bool) -> int:
-    """Add each source to its target. Unless it `may_take` their summaries, the sources stay as they are."""
+@standalone(int, int, int)
+def merge_scans(sources: int, targets: int, count: int) -> int:
+    """Add each source to its target. The sources stay as they are."""
     pair = stack(2 * WORD)
     for i in range(count):
         source = scanned_at(int64s(sources)[i])
         target = scanned_at(int64s(targets)[i])
-        if may_take and not target.summaries:
-            target.summaries, target.count = source.summaries, source.count
-            target.family, target.run, target.budget = source.family, source.run, source.budget
-            source.summaries = source.count = 0
         if source.names and not target.names:
             target.names, target.names_size = cloned(source.names, source.names_size), source.names_size
-        problem = (
-            _open_scan(target, source.count, source.family, source.run, source.budget)
-            if source.count
-            else layouts.OK
-        )
+        problem = layouts.OK
+        if source.count:
+            problem = _open_scan(target, source.count, source.family, source.run, source.budget)
         for offset in range(0, source.count * STATE_BYTES, STATE_BYTES):
             int64s(pair)[0], int64s(pair)[1] = target.summaries + offset, source.summaries + offset
             problem = problem if problem else driver.merge(source.family, 1, pair, pair + WORD, source.budget)
         if problem:
             return problem
-        if may_take:
-            release_scan(source)
     return layouts.OK
 
 
-@inlined
-def release_scan(scanned: Record) -> None:
+@standalone(int, int, int)
+def move_scans(sources: int, targets: int, count: int) -> int:
+    """`merge_scans` that empties the sources.
+
+    DuckDB combines states on one thread. So a large source is only chained to its target, and Python merges
+    the chain on all cores.
+    """
+    for i in range(count):
+        origin, address = int64s(sources)[i], int64s(targets)[i]
+        source, target = scanned_at(origin), scanned_at(address)
+        large = source.count > 0 and (source.next != 0 or state_at(source.summaries).rows > _WORTH_CHAINING)
+        if not target.summaries:
+            copy(address, origin, _SCANNED_BYTES)
+        elif large and (source.count, source.family, source.run) == (target.count, target.family, target.run):
+            while scanned_at(address).next:
+                address = scanned_at(address).next
+            scanned_at(address).next = cloned(origin, _SCANNED_BYTES)
+        else:
+            problem = merge_scans(sources + WORD * i, targets + WORD * i, 1)
+            if problem:
+                return problem
+            release_scan(origin)
+        zero(origin, _SCANNED_BYTES)
+    return layouts.OK
+
+
+@standalone(int)
+def release_scan(first: int) -> None:
     """Free what a group holds."""
-    for place in range(scanned.count):
-        release(scanned.summaries + place * STATE_BYTES)
-    charge(-scanned.count * STATE_BYTES)
-    free(scanned.summaries)
-    free(scanned.names)
-    scanned.summaries = scanned.count = scanned.names = scanned.names_size = 0
+    address = first
+    while address:
+        scanned = scanned_at(address)
+        for place in range(scanned.count):
+            release(scanned.summaries + place * STATE_BYTES)
+        charge(-scanned.count * STATE_BYTES)
+        free(scanned.summaries)
+        free(scanned.names)
+        following = scanned.next
+        free(0 if address == first else address)
+        address = following
+    zero(first, _SCANNED_BYTES)
