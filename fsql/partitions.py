@@ -106,26 +106,13 @@ class Partitions:
         stored = self._table.manifests()
         reading, _ = split_options(options)
         given = {key: options.get(key) for key in _ADD_OPTIONS} | {"by": by}
-        earlier = [
-            self._table.manifest(part, stored[part])
-            for part in sorted(stored.keys() - {name})[:1]
-            if given["positive"] is not None
-        ]
-        # The class of earlier loads may be absent from this one, so it is not looked for.
-        known = [
-            one.described["positive"]
-            for one in earlier
-            if str(one.described.get("positive")) == str(given["positive"])
-        ]
+        positive = self._stored_positive(stored, name, given["positive"])
+        if positive is not None:  # this load may lack the class, so it is not looked for
+            given["positive"] = None
         with self._table.engine.open(source, self._progress, **reading) as table:
-            request = Request.of(
-                _method("variance"),
-                table,
-                target,
-                given | ({"positive": None} if known else {}),
-                self._progress,
-            )
-            task = (columns.with_positive(request.task, *known) if known else request.task).codes_as_nulls()
+            request = Request.of(_method("variance"), table, target, given, self._progress)
+            task = request.task if positive is None else columns.with_positive(request.task, positive)
+            task = task.codes_as_nulls()
             described = plain(columns.decisions(task))
             if ABSENT in task.features:
                 raise FsqlError("A column has no name. Give it one, or leave it out with exclude=.")
@@ -272,6 +259,16 @@ class Partitions:
         ]
         return pa.Table.from_pylist([dict(zip(_LISTED.names, row, strict=True)) for row in rows], _LISTED)
 
+    def _stored_positive(
+        self, stored: dict[str, builtins.list[bytes]], replaced: str | None, given: Any
+    ) -> Any:
+        """The positive class of the earlier loads, if it is the one `given`; otherwise None."""
+        others = stored.keys() - {replaced}
+        if given is None or not others:
+            return None
+        positive = self._table.manifest(first := min(others), stored[first]).described.get("positive")
+        return positive if str(positive) == str(given) else None
+
     def _stored(self) -> dict[str, builtins.list[bytes]]:
         if stored := self._table.manifests():
             return stored
@@ -307,9 +304,9 @@ class Partitions:
             if options.get(name) is not None:
                 raise FsqlError(f"{name}= is fixed when a partition is added, so it cannot be given here.")
         request = Request.of(method, table, target, options, self._progress, selecting)
-        described = (
-            table.described if target == table.target else {"weight_kind": table.described.get("weight_kind")}
-        )
+        described = table.described
+        if target != table.target:  # drift has a label of its own
+            described = {"weight_kind": described.get("weight_kind")}
         decided: dict[str, Any] = {
             name: getattr(request.task, name) or value for name, value in described.items()
         }

@@ -377,9 +377,8 @@ class Segments(_Tabular, Mapping[Any, Result]):
     def to_arrow(self) -> pa.Table:
         """The rows of all segments, with the `by` columns in front."""
         table, segment_of_rows = self._grid.table(), self._grid.segment_of_rows
-        for position, (name, values) in enumerate(
-            zip(self._grid.by, key_columns(self._grid.keys), strict=False)
-        ):
+        by = zip(self._grid.by, key_columns(self._grid.keys), strict=False)
+        for position, (name, values) in enumerate(by):
             title = f"by_{name}" if name in table.column_names else name
             try:
                 column = to_arrow(values)

@@ -121,9 +121,8 @@ class Timeline:
         rows, classes = (sides.sum(axis=axis, keepdims=True).min(axis=0) >= 5 for axis in (3, 2))
         dof = np.maximum(rows.sum(axis=(1, 2)) - 1, 0) * np.maximum(classes.sum(axis=(1, 2)) - 1, 0)
         # An empty cell is filled in proportion to what both sides together lead one to expect there.
-        expected = (
-            before[-1] * sides.sum(axis=2, keepdims=True) / np.maximum(before[-1].sum(axis=0), 1) + 1e-9
-        )
+        pooled_counts, class_totals = before[-1], sides.sum(axis=2, keepdims=True)
+        expected = pooled_counts * class_totals / np.maximum(pooled_counts.sum(axis=0), 1) + 1e-9
         expected *= (sides.sum(axis=3, keepdims=True) + 1e-9) / expected.sum(axis=3, keepdims=True)
         sides += expected / expected.sum(axis=0)
         weights = rows * classes / (1 / sides).sum(axis=0)

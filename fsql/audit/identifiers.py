@@ -43,9 +43,8 @@ def find_id(column: SampledColumn, distinct: int | None, filled: float, predicts
         return f"{counted}: an identifier or free text"
     if numbers and values >= _UNIQUE * filled and np.ptp(column.uniques[: column.distinct]) < 1.5 * filled:
         return "numbers the rows: an identifier"
-    seldom = values >= max(
-        _FEWEST_NUMBERED, filled * (_KEY_REPEATED if values >= _FEWEST_TO_JUDGE else _SELDOM_REPEATED)
-    )
+    key_share = _KEY_REPEATED if values >= _FEWEST_TO_JUDGE else _SELDOM_REPEATED
+    seldom = values >= max(_FEWEST_NUMBERED, filled * key_share)
     if _NAMED.search(column.name) and (seldom or (numbers and values >= _TOO_MANY_LEVELS and not predicts)):
         return f"{counted}, under the name of an identifier"
     return _spread_as_keys(column, predicts) if numbers and values >= _SELDOM_REPEATED * filled else None

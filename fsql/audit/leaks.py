@@ -150,9 +150,8 @@ def of_classes(counts: Counts) -> Evidence | None:
     if counts.ordered and values > max(MOST_WHOLE_NUMBERS, classes):  # each class fills as many bins
         mass = sums(counts.levels, counts.weights / counts.totals[counts.classes], len(counts.absent))
         bins = classes * -(-_bins_for(values) // classes)
-        binned = counts.pooled(
-            np.append(equal_weight_bins(mass[:values], bins), bins + np.arange(len(mass) - values))
-        )
+        of_absent = bins + np.arange(len(mass) - values)
+        binned = counts.pooled(np.append(equal_weight_bins(mass[:values], bins), of_absent))
     marker = _best_marker(counts)
     if marker and binned is not counts:
         left, total = counts.unexplained()
@@ -272,12 +271,12 @@ def _best_marker(counts: Counts, nulls_only: bool = False) -> Marker | None:
             continue
         of_class = sums(counts.levels, counts.weights * (counts.classes == label), len(inside))
         prior, abrupt = total / rows, _abrupt(counts, of_class, inside)
-        shape = (
-            bool(prior > _MAJORITY),
-            abrupt,
-            _others_uniform(counts.sizes - of_class, counts.absent, inside),
+        majority = bool(prior > _MAJORITY)
+        uniform = _others_uniform(counts.sizes - of_class, counts.absent, inside)
+        cover = own / total
+        found.append(
+            Marker(state, level, several, label, purity, own, size, cover, majority, abrupt, uniform)
         )
-        found.append(Marker(state, level, several, label, purity, own, size, own / total, *shape))
     return max(found, key=lambda one: (one.conclusive, not one.majority, one.purity, one.cover), default=None)
 
 
@@ -333,10 +332,8 @@ def _candidates(counts: Counts, nulls_only: bool) -> Iterator[tuple[str, int, bo
     pure = _purity(hits, sizes[levels], totals[classes], totals.sum()) >= Purity.NEARLY
     for label in np.unique(classes[pure]):
         own = pure & (classes == label)
-        sure = _minus_log_p(hits[own], sizes[levels[own]], totals[label] / totals.sum()) > math.log(
-            100 * len(sizes)
-        )
-        own = levels[own][sure]
+        evidence = _minus_log_p(hits[own], sizes[levels[own]], totals[label] / totals.sum())
+        own = levels[own][evidence > math.log(100 * len(sizes))]  # Bonferroni's rule, at 1%
         # A run of pure values is what a measurement shows when the classes lie far apart.
         if len(own) == 1 or (len(own) and (not counts.ordered or len(sizes) <= _FEW_VALUES)):
             yield "is", int(own[sizes[own].argmax()]), len(own) > 1, np.isin(np.arange(len(sizes)), own)
@@ -348,10 +345,10 @@ def _candidates(counts: Counts, nulls_only: bool) -> Iterator[tuple[str, int, bo
         if count == 1:
             yield "is not", int(usual[0]), False, unusual
         elif 2 * (sizes @ unusual) <= sizes.sum():
-            tail = counts.ordered and usual[:count].max() < count
-            yield (
-                ("is above", count - 1, False, unusual) if tail else ("is not", int(usual[0]), True, unusual)
-            )
+            if counts.ordered and usual[:count].max() < count:  # the usual values are the lowest
+                yield "is above", count - 1, False, unusual
+            else:
+                yield "is not", int(usual[0]), True, unusual
 
 
 def _purity(hits: Floats, size: Floats | float, total: Floats | float, rows: float) -> Ints:

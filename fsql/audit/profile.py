@@ -61,9 +61,8 @@ def _profile(task: Task, mostly_null: float, unlabelled: Ints, one: Summaries, s
     if one.pooled[0]:
         estimate = np.count_nonzero(one.x_keys[~absent] >= AFTER_POOLS) * stand_for(one.x_keys)
         distinct = min(int(float(f"{estimate:.2g}")), int(one.headers["rows"][0]))
-    related = (
-        _related(task, one, counts.absent) if task.target is not None and missing >= mostly_null else None
-    )
+    tested = task.target is not None and missing >= mostly_null
+    related = _related(task, one, counts.absent) if tested else None
     if len(unlabelled):
         kept = ~np.isin(one.y_keys, unlabelled)[counts.classes]
         counts = Counts(
@@ -71,7 +70,8 @@ def _profile(task: Task, mostly_null: float, unlabelled: Ints, one: Summaries, s
         )
     evidence = leaks.of_classes(counts) if task.classification else None
     if evidence and (marker := evidence.marker):
-        keys = range(*[*one.x_keys[marker.level : marker.level + 2].tolist(), MISSING + 1][:2])
+        bounds = [*one.x_keys[marker.level : marker.level + 2].tolist(), MISSING + 1]
+        keys = range(bounds[0], bounds[1])  # up to the next level's key
         evidence = replace(evidence, marker=replace(marker, keys=keys, label=int(one.y_keys[marker.label])))
     row = FeatureScore("", n=float(scored["n"]), constant=bool(scored["constant"]))
     if task.target is not None:

@@ -152,9 +152,8 @@ def audit(
         flags = [flag for flag in FLAGS if flag in verdict.reasons]
         found = {"flags": flags, "stand_in": verdict.stand_in, "null_share": verdict.profile.missing}
         verdict.row.extra = found | ({} if time is None else {"psi": verdict.row.extra.get("psi")})
-        verdict.row.note = (
-            "; ".join(dict.fromkeys(map(verdict.reasons.__getitem__, flags))) or verdict.row.note
-        )
+        reasons = dict.fromkeys(verdict.reasons[flag] for flag in flags)
+        verdict.row.note = "; ".join(reasons) or verdict.row.note
     outcome.selected = [v.row.feature for v in _best_first(verdicts) if _stays(v, allowed)]
     outcome.details = {"rows_examined": len(rows.x), "sentinels": sample.sentinels}
     return outcome
@@ -299,9 +298,8 @@ def _judge_together(
     fingerprints = {verdict.row.feature: _fingerprint(verdict) for verdict in verdicts}
     duplicates = find_duplicates(sample.task.table, fingerprints)
     staying = [v for v in _best_first(verdicts) if _stays(v, allowed) and v.row.feature not in duplicates]
-    columns = sample.unweighted(
-        [v.column for v in staying if "suspect" not in v.reasons], sample.rows.weights
-    )
+    trusted = [verdict.column for verdict in staying if "suspect" not in verdict.reasons]
+    columns = sample.unweighted(trusted, sample.rows.weights)
     if sample.rows.sampled_from:
         columns = [one for one in columns if len(one.values) - one.counts.max() >= _FEWEST_UNUSUAL]
     replaced: Mapping[str, tuple[str, str]] = find_redundant(columns, threshold)

@@ -61,9 +61,8 @@ def draw(task: Task, columns: Sequence[str], size: int) -> Drawn:
     wanted = [with_margin(size) - sum(rare.values()), *rare.values()]
     rates = np.array([_rate(*pair) for pair in zip(wanted, totals, strict=True)])
     by_class = dict(zip([None, *rare], rates.tolist(), strict=True))
-    rows, weights = _with_weight(
-        task, task.row_table.draw(columns, task.target, by_class, task.seed, task.weight)
-    )
+    sample = task.row_table.draw(columns, task.target, by_class, task.seed, task.weight)
+    rows, weights = _with_weight(task, sample)
     stratum = _strata(task, rows, list(rare))
     certain = weights * rates[stratum] >= 1
 
@@ -79,9 +78,8 @@ def draw(task: Task, columns: Sequence[str], size: int) -> Drawn:
             left = (totals[number].weight - weights[own & certain].sum()) / by_chance.sum()
             weights[by_chance] = units[number] = max(left, weights[by_chance].mean())
         units[number] = _unit(task, weights[own], units[number])
-    return Drawn(
-        rows, _none_if_all_ones(weights / units[0]), _none_if_all_ones(weights / units[stratum]), whole.rows
-    )
+    overall, within_strata = weights / units[0], weights / units[stratum]
+    return Drawn(rows, _none_if_all_ones(overall), _none_if_all_ones(within_strata), whole.rows)
 
 
 def two_valued(task: Task) -> bool:

@@ -66,13 +66,11 @@ class Task:
 
         A number becomes one of `CODE_VALUES`, which no binning pools. A date becomes NULL.
         """
-        recodings = {
-            name: Recoding(
-                dict(zip(codes, CODE_VALUES if kind is Kind.NUMBER else repeat(None), strict=False))
-            )
-            for name, codes in self._codes().items()
-            if (kind := self.table.columns[name]).ordered
-        }
+        recodings = {}
+        for name, codes in self._codes().items():
+            if (kind := self.table.columns[name]).ordered:
+                replacements = CODE_VALUES if kind is Kind.NUMBER else repeat(None)
+                recodings[name] = Recoding(dict(zip(codes, replacements, strict=False)))
         return replace(self.recoded(recodings), missing={})
 
     def _codes(self) -> dict[str, tuple[Any, ...]]:

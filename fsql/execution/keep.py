@@ -86,9 +86,8 @@ def count_of(k: Any, features: int) -> int | None:
 
 def beats_chance(records: Array) -> Bools:
     """Which of a score grid's records are related to the label, by their tests against chance."""
-    return discoveries(
-        records["chance"], ~np.isnan(records["chance"]) & ~records["constant"], FALSE_DISCOVERY_RATE
-    )
+    tested = ~np.isnan(records["chance"]) & ~records["constant"]
+    return discoveries(records["chance"], tested, FALSE_DISCOVERY_RATE)
 
 
 def discoveries(p_values: Floats, usable: Bools, rate: float) -> Bools:

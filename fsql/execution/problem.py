@@ -93,19 +93,16 @@ def _changes_gradually(task: Task) -> bool | None:
     table = task.table if task.weight else task.row_table.preview([*features, task.label], task.label)
     rows = load_rows(replace(task, table=table, features=features, problem=REGRESSION), SAMPLE_ROWS)
     assert rows.y is not None
-    label, weights = (
-        np.unique(rows.y, return_inverse=True)[1],
-        np.ones(len(rows.y)) if rows.weights is None else rows.weights,
-    )
+    label = np.unique(rows.y, return_inverse=True)[1]
+    weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
     sizes = np.bincount(label, weights)
     roots, dof = np.sqrt(sizes), len(sizes) - 1
     if dof < _FEWEST_OF_A_QUANTITY - 1 or not features:
         return None
     place = np.cumsum(sizes) - sizes / 2
     degree = 1 if dof < DEFAULT_BINS else 3
-    trends = np.linalg.qr(np.vander(place / sizes.sum(), degree + 1, increasing=True) * roots[:, None])[0][
-        :, 1:
-    ]
+    powers = np.vander(place / sizes.sum(), degree + 1, increasing=True)
+    trends = np.linalg.qr(powers * roots[:, None]).Q[:, 1:]  # orthogonal polynomials, without the constant
     means = np.array(
         [np.bincount(label, weights * standard_ranks(column, weights)) / roots for column in rows.x.T]
     )

@@ -95,10 +95,8 @@ def _in_segment_batches(task: Task, scan: Scan, count: int, scored: Callable[...
     kind = task.weight_kind or (task.weight and settle(task).weight_kind)
     batches = (task.row_table.segment_batch(scan.by, number, count, ()) for number in range(count))
     grids = [scored(batch.reduce(scan), weight_kind=kind) for batch in batches]
-    keys, outcomes = (
-        [key for one in grids for key in one.keys],
-        [own for one in grids for own in one.outcomes],
-    )
+    keys = [key for one in grids for key in one.keys]
+    outcomes = [own for one in grids for own in one.outcomes]
     order = ascending(keys)
     records = np.vstack([one.records for one in grids])[order]
     return ScoreGrid(scan.by, [keys[at] for at in order], records, [outcomes[at] for at in order])
@@ -111,7 +109,7 @@ def scan_for(task: Task, by: Sequence[str], score: Score) -> Scan:
 
 
 def check_options(options: dict[str, Any]) -> None:
-    """Refuse bad options before any row is read."""
+    """Refuse bad options before any row is read, and put the others in their standard form, in place."""
     check_bins(options.get("bins"))
     if "binning" in options:
         options["binning"] = choose("binning", options["binning"], [BALANCED, *BINNINGS])
@@ -202,10 +200,12 @@ def in_passes[Answer](task: Task, read: Callable[[Sequence[str]], Answer]) -> li
 
 def map_summaries[Answer](task: Task, function: Callable[[Summaries], list[Answer]]) -> list[Answer]:
     """An answer for each feature, given a function that has one for each count summary of a batch."""
-    passes = in_passes(
-        task, lambda some: task.table.reduce(Scan(some, task.target, task.weight)).map(function)
-    )
-    return [answer for batches in passes for batch in batches for answer in batch]
+
+    def read(features: Sequence[str]) -> list[Answer]:
+        scan = task.table.reduce(Scan(features, task.target, task.weight))
+        return [answer for batch in scan.map(function) for answer in batch]
+
+    return [answer for answers in in_passes(task, read) for answer in answers]
 
 
 def _columns_at_once(task: Task) -> int:

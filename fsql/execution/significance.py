@@ -133,9 +133,8 @@ class _Tests:
         variances = np.maximum(squares @ residuals**2, np.outer(squares.sum(axis=1), spread))
         variances *= len(x) / max(len(x) - basis.shape[1], 1)
         statistics = ((x.T * self._weights) @ residuals) ** 2 / np.maximum(variances, 1e-300)
-        statistics[squares.sum(axis=1) < 1e-12 * self._variance_weights.sum()] = (
-            0  # the model holds it already
-        )
+        in_model = squares.sum(axis=1) < 1e-12 * self._variance_weights.sum()
+        statistics[in_model] = 0
         tests = self._features * np.bincount(source)[source] * residuals.shape[1]
         return set(source[chdtrc(1, statistics.max(axis=1)) * tests < _ERROR_RATE].tolist())
 

@@ -7,5 +7,6 @@
 `training` holds the rows, `folds` and `copies` split them, and `encoding` turns them into a model matrix.
 `estimators` and `scorers` wrap scikit-learn. `fitting` chooses between the estimator and our own `solvers`,
 which serve the models that `linear_form` recognises. `grams` gives least squares its cross-products without
-holding the rows, and `trees` is a random forest. `validation` scores a whole selection on held-out rows.
+holding the rows, and `trees` has forests and boosting. `validation` scores a whole selection on held-out
+rows, or on those of a second table, which `external` loads.
 """

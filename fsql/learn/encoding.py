@@ -55,18 +55,14 @@ class Encoder:
         found[:, measured] = _measure(columns, train, weights, source[measured], level[measured])
         mean[source[level == _NUMBER]] = found[0, level == _NUMBER]
         centre, spread = found if standardise else np.zeros(found.shape)
-        return cls(
-            source, level, mean, centre, np.where(spread > 0, spread, 1.0), (spread > 0) | (not standardise)
-        )
+        scale, varying = np.where(spread > 0, spread, 1.0), (spread > 0) | (not standardise)
+        return cls(source, level, mean, centre, scale, varying)
 
     def transform(self, x: Floats, at: Ints | None = None) -> Floats:
         """The column-major matrix for the rows of `x` at `at`, or for all of them."""
         at = np.arange(len(x)) if at is None else at
-        matrix, forms = (
-            np.empty((len(self.source), len(at))),
-            (self.level, self.mean, self.centre, self.scale),
-        )
-        _encode(np.ascontiguousarray(x.T), at, self.source, *forms, matrix)
+        columns, matrix = np.ascontiguousarray(x.T), np.empty((len(self.source), len(at)))
+        _encode(columns, at, self.source, self.level, self.mean, self.centre, self.scale, matrix)
         return matrix.T
 
     def only(self, columns: Ints) -> Self:
@@ -96,9 +92,8 @@ def standardised(matrix: Floats, at: Ints, weights: Floats) -> Floats:
     """The rows at `at` of a finite matrix, with each column at mean 0 and variance 1, or all zeros."""
     source, level = np.arange(matrix.shape[1]), np.full(matrix.shape[1], _NUMBER)
     mean, spread = _measure(np.ascontiguousarray(matrix.T), at, weights, source, level)
-    return Encoder(source, level, mean, mean, np.where(spread > 0, spread, 1.0), spread > 0).transform(
-        matrix, at
-    )
+    encoder = Encoder(source, level, mean, mean, np.where(spread > 0, spread, 1.0), spread > 0)
+    return encoder.transform(matrix, at)
 
 
 def varies(x: Floats) -> Bools:

@@ -134,11 +134,9 @@ def _weight_keyword(estimator: Any, whole: bool) -> str | None:
     if not whole and hasattr(estimator, "steps"):
         name, last = estimator.steps[-1]
         return (keyword := _weight_keyword(last, whole)) and f"{name}__{keyword}"
-    return (
-        _weight_keyword(estimator.estimator, whole)
-        if not whole and hasattr(estimator, "param_grid")
-        else None
-    )
+    if not whole and hasattr(estimator, "param_grid"):
+        return _weight_keyword(estimator.estimator, whole)
+    return None
 
 
 def problem_for(estimator: Any, given: str | None, numeric_label: bool) -> str | None:
@@ -164,12 +162,9 @@ def choose_model(task: Task, estimator: Any = None, scoring: Any = None) -> Mode
     """The model that the options describe. The default is logistic regression, or ridge for numbers."""
     if estimator is None:
         estimator = "logistic" if task.classification else "ridge"
-    given = (
-        choose("estimator", estimator, _NAMED)
-        if isinstance(estimator, str)
-        else _with_coded_class_weights(task, estimator)
-    )
-    return Model(given, task.classification, isinstance(estimator, str), task.seed, scoring)
+    named = isinstance(estimator, str)
+    given = choose("estimator", estimator, _NAMED) if named else _with_coded_class_weights(task, estimator)
+    return Model(given, task.classification, named, task.seed, scoring)
 
 
 def _with_coded_class_weights(task: Task, estimator: Any) -> Any:

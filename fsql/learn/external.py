@@ -25,9 +25,8 @@ def load_test_rows(task: Task, train: TrainingRows, table: Table, max_rows: int 
             f"The test source {table.name} has no column {', '.join(map(repr, lacking[:5]))}. It needs the "
             "label, any weight and every feature; leave a feature out of both with exclude=."
         )
-    rows = load_rows(
-        replace(task, table=_recoded_like(task.row_table, table, needed)), row_limit(task, max_rows)
-    )
+    test_task = replace(task, table=_recoded_like(task.row_table, table, needed))
+    rows = load_rows(test_task, row_limit(task, max_rows))
     assert rows.y is not None
     if not len(rows.y):
         raise FsqlError(f"The test source {table.name} has no rows with a value in {task.label!r}.")

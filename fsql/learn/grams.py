@@ -135,15 +135,11 @@ def scan_folds(task: Task, cv: Any, groups: str | None, time: str | None) -> Fol
     keys.sort()
     splits = []
     for at, key in enumerate(keys):
-        if (
-            others := keys[:at]
-            if time
-            else [other for other in (*keys, None) if other in gram.sums.keys() - {key}]
-        ):
-            train = reduce(add, [gram.sums[other] for other in others])
-            splits.append(
-                Split(encoder.moments(train, train), encoder.moments(gram.sums[key], train), source)
-            )
+        # Rows without a fold are always trained on, and rows without a time never.
+        others = keys[:at] if time else [one for one in (*keys, None) if one is not key and one in gram.sums]
+        if others:
+            train, test = reduce(add, [gram.sums[other] for other in others]), gram.sums[key]
+            splits.append(Split(encoder.moments(train, train), encoder.moments(test, train), source))
     if cv is not None and not splits:
         raise TooFewRowsError(
             f"No fold has both training rows and test rows: check that {parts.column or 'the table'!r} "

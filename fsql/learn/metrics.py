@@ -35,9 +35,8 @@ def of_margins(name: str, classes: int, probabilities: bool) -> Metric | None:
     if (metric := of_predictions(name, classes)) is not None:
         return lambda margins, y, weights: metric(_predict(margins, classes), y, weights)
     if classes == 2 and name in ("roc_auc", "average_precision"):
-        return lambda margins, y, weights: _auc_and_precision(margins[:, 0], y == 1, weights)[
-            int(name != "roc_auc")
-        ]
+        which = 0 if name == "roc_auc" else 1
+        return lambda margins, y, weights: _auc_and_precision(margins[:, 0], y == 1, weights)[which]
     if probabilities and name in ("roc_auc", "roc_auc_ovr"):
         return lambda margins, y, weights: mean_auc(_softmax(margins), y, weights)
     return _log_loss if probabilities and name == "neg_log_loss" else None

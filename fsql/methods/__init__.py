@@ -1,4 +1,4 @@
-"""The selection methods. Each package is a family, whose `__init__` declares its `METHODS`.
+"""The selection methods, in a package for each family.
 
-`registry` lists the families. `fsql.core` says what a method takes and returns.
+`registry` lists every method. `fsql.core` says what a method takes and returns.
 """

@@ -69,18 +69,16 @@ def as_html(table: pa.Table, title: str) -> str:
         cells = {name: html.escape(_cell(value)) for name, value in row.items()}
         if row.get("importance") is not None:
             cells["importance"] = f'<meter value="{row["importance"]:.3f}"></meter> {cells["importance"]}'
-        body.append(
-            "<tr>" + "".join(f'<td style="text-align:left">{c}</td>' for c in cells.values()) + "</tr>"
-        )
-    more = (
-        f"<p>... and {table.num_rows - shown.num_rows:,} more</p>" if table.num_rows > shown.num_rows else ""
-    )
+        line = "".join(f'<td style="text-align:left">{cell}</td>' for cell in cells.values())
+        body.append(f"<tr>{line}</tr>")
+    hidden = table.num_rows - shown.num_rows
+    more = f"<p>... and {hidden:,} more</p>" if hidden else ""
     lines = "".join(f"<p>{html.escape(line)}</p>" for line in title.splitlines())
     return f"{lines}<table><tr>{head}</tr>{''.join(body)}</table>{more}"
 
 
 def as_csv(table: pa.Table) -> str:
-    """CSV in which text that a spreadgrid would run as a formula stands behind an apostrophe."""
+    """CSV in which text that a spreadsheet would run as a formula stands behind an apostrophe."""
 
     def safe(value: Any) -> Any:
         value = _cell(value) if isinstance(value, list) else value

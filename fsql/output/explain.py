@@ -56,9 +56,8 @@ def explain(request: Request, given: Mapping[str, Any], engine: Engine, dialect:
     if request.task.table.children:
         raise FsqlError("explain takes no expand=, as fsql counts the items itself and not in SQL.")
     own, method = engine.dialect, request.method
-    name = choose(
-        "dialect", {"postgresql": "postgres"}.get(dialect or "", dialect or own), [*DIALECTS, "duckdb", own]
-    )
+    asked = "postgres" if dialect == "postgresql" else dialect or own
+    name = choose("dialect", asked, [*DIALECTS, "duckdb", own])
     hurried = {"max_seconds": 1e-9} if "max_seconds" in method.options() else {}  # its search needs no SQL
     with duckdb.connect() as sample:
         silence(sample)

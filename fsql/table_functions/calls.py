@@ -85,9 +85,8 @@ class Streamed(Call):
         options, name = dict(self.options), redact_source(self.source, "duckdb")
         empty = MemoryTable(pa.Table.from_batches([], schema), name)
         method = registry.find(options.pop("method", default_method(function)))
-        self._request = request = Request.of(
-            method, empty, self.target, options, Progress(), function == "select"
-        )
+        selecting = function == "select"
+        self._request = request = Request.of(method, empty, self.target, options, Progress(), selecting)
         check_options(request.options)
         task, self._score = request.task, SCORES[method.name]
         if not task.features:
@@ -165,9 +164,8 @@ class Spooled(Call):
         if label and kind_of(self.schema.field(label).type) is Kind.NESTED:
             return None
         size = max(SAMPLE_ROWS, whole("max_rows", options.get("max_rows", MOST_ROWS), 2))
-        return Candidates(
-            self.schema, label, weight, size, whole("seed", options.get("seed", 0), 0, 2**32 - 1)
-        )
+        seed = whole("seed", options.get("seed", 0), 0, 2**32 - 1)
+        return Candidates(self.schema, label, weight, size, seed)
 
 
 def _hook() -> hook.Hook:

@@ -19,7 +19,7 @@ from fsql.common.progress import Progress
 from fsql.engines.arrow.frames import categories, computable, names_lost_in_duckdb, plain_rows, readable
 from fsql.engines.arrow.table import MemoryTable
 from fsql.engines.base import DatabaseError, Engine, Filter, Table, refuse_file_options
-from fsql.engines.duckdb.native import open_own
+from fsql.engines.duckdb.native import open_own, plain_cursor
 from fsql.engines.duckdb.table import DuckTable, Query
 from fsql_udfs.common import budgets
 from fsql_udfs.common.errors import BadWeightError, FsqlError, unknown
@@ -73,7 +73,6 @@ class DuckEngine(Engine):
     def _budget(self) -> int | None:
         """The bytes that summaries may hold; None if nobody can have set a limit."""
         if not self._owned:  # a query on the connection itself would end the caller's pending result
-            plain_cursor = duckdb.DuckDBPyConnection.cursor  # fsql's own would define all macros again
             with suppress(duckdb.Error), plain_cursor(self.connection) as cursor:
                 ((limit,),) = cursor.execute("SELECT current_setting('memory_limit')").fetchall()
                 if limit not in self._budgets:

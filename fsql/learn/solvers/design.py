@@ -56,14 +56,12 @@ class Design:
         for feature, out in zip(features, codes, strict=True):
             first, stop = np.searchsorted(encoder.source, [feature, feature + 1])
             _code(x[:, feature], at, encoder.level[first:stop], first, width + 1, out)
-        places, owners = (
-            np.flatnonzero(~coded),
-            np.where(coded, np.searchsorted(features, encoder.source), -1),
-        )
-        scaling = np.where(coded, encoder.centre, 0.0), np.where(coded, encoder.varies / encoder.scale, 1.0)
-        return cls(
-            width, encoder.only(places).transform(x, at).T, places, codes, np.append(owners, -1), *scaling
-        )
+        places = np.flatnonzero(~coded)
+        numbers = encoder.only(places).transform(x, at).T
+        owners = np.append(np.where(coded, np.searchsorted(features, encoder.source), -1), -1)
+        centre = np.where(coded, encoder.centre, 0.0)
+        factor = np.where(coded, encoder.varies / encoder.scale, 1.0)
+        return cls(width, numbers, places, codes, owners, centre, factor)
 
     @property
     def rows(self) -> int:
@@ -143,10 +141,9 @@ class Design:
             pairs += np.tril(pairs, -1).T + np.diag(mixed[:, -1])
             found[np.ix_(coded, coded)] = pairs[:-1, :-1]
             found[np.ix_(coded, plain)], found[np.ix_(plain, coded)] = mixed[:-1], mixed[:-1].T
+            centre, factor = self.centre[wanted[:-1]], self.factor[wanted[:-1], None]
             for side in (found, found.T):
-                side[:-1] = (side[:-1] - np.outer(self.centre[wanted[:-1]], side[-1])) * self.factor[
-                    wanted[:-1], None
-                ]
+                side[:-1] = (side[:-1] - np.outer(centre, side[-1])) * factor
         return found[: len(columns), : len(columns)]
 
     def all_products(self, weights: Floats) -> Floats:
@@ -167,9 +164,8 @@ class Design:
         """The diagonal of `products` for all columns, for each row of weights."""
         sums = np.zeros((len(weights), self.width + 2))
         _sum_by_code(weights, self.codes, 0, sums)
-        sums[:, :-2] = (
-            sums[:, :-2] * (1 - 2 * self.centre) + self.centre**2 * sums[:, -2:-1]
-        ) * self.factor**2
+        counts, totals = sums[:, :-2], sums[:, -2:-1]
+        sums[:, :-2] = (counts * (1 - 2 * self.centre) + self.centre**2 * totals) * self.factor**2
         for start in range(0, len(self.places), 32):
             sums[:, self.places[start : start + 32]] = weights @ np.square(self.numbers[start : start + 32]).T
         return sums[:, :-1]

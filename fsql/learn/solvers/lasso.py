@@ -18,8 +18,8 @@ from fsql_udfs.compiler.jit import inner, jit
 _MOST_STEPS = 40
 _MOST_SWEEPS = 300
 _MOST_HALVINGS = 20
-_FEWEST_ENTRANTS = 64
-_MOST_DROPS = 8
+_FEWEST_ENTRANTS = 64  # columns outside the model that a Hessian covers
+_MOST_DROPS = 8  # coefficients that exact solves may take to 0, before sweeps resume
 _COLUMNS_A_STEP = 32  # a Hessian costs about one step for every so many columns
 
 
@@ -73,9 +73,8 @@ class RowLoss:
         if self._log_loss is None:
             return self.design.products(self.shares, columns)
         probabilities = self._fitted(self._at)
-        return self.design.products(
-            self.shares * np.maximum(probabilities * (1 - probabilities), 1e-10), columns
-        )
+        curvatures = np.maximum(probabilities * (1 - probabilities), 1e-10)
+        return self.design.products(self.shares * curvatures, columns)
 
     def unexplained(self, coefficients: Floats) -> float:
         """The mean squared error, as a share of the label's variance."""
@@ -127,10 +126,10 @@ class Solver:
             worst = float(excess.max())
             if worst <= tolerance:
                 break
-            slow_steps += (slow := worst > previous / 4)
-            if slow_steps > len(self._hessian) // _COLUMNS_A_STEP or np.any(
-                excess[~self._working] > tolerance
-            ):
+            slow = worst > previous / 4
+            slow_steps += slow
+            stale = slow_steps > len(self._hessian) // _COLUMNS_A_STEP
+            if stale or np.any(excess[~self._working] > tolerance):
                 self._choose_columns(active, excess)
                 slow_steps = 0
             elif slow:
@@ -141,7 +140,7 @@ class Solver:
         return self.coefficients
 
     def borrow(self, other: Self) -> None:
-        """Take the Hessian of a like problem, such as all rows for a fold. That only affects the speed."""
+        """Take the Hessian of a similar problem, as a fold does from all rows. Only the speed changes."""
         if other._working is not self._working and other._working[self.coefficients != 0].all():
             self._working, self._hessian = other._working, other._hessian
 
@@ -149,7 +148,7 @@ class Solver:
         """Work on the active columns, and on enough of those closest to entering to last a few penalties."""
         count = int(active.sum())
         size = count + max(_FEWEST_ENTRANTS, 3 * count)
-        self._working = np.full(len(active), size > len(active) / 2)
+        self._working = np.full(len(active), size > len(active) / 2)  # past half, take all
         self._working[np.lexsort((-excess, ~active))[:size]] = True
         self._hessian = self.loss.hessian(np.flatnonzero(self._working))
 

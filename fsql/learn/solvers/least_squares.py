@@ -102,10 +102,8 @@ def _by_adding(scatter: Floats, cross: Floats, masks: Bools, shared: Bools) -> F
 
 def _by_dropping(scatter: Floats, cross: Floats, masks: Bools) -> Floats:
     """Solve for every column, and then force the dropped ones to zero."""
-    inverse, full = (
-        np.asarray(np.linalg.inv(scatter), np.float64),
-        np.asarray(np.linalg.solve(scatter, cross), np.float64),
-    )
+    inverse = np.asarray(np.linalg.inv(scatter), np.float64)
+    full = np.asarray(np.linalg.solve(scatter, cross), np.float64)
     return (full[:, None] - _times(inverse, _each(inverse, full, ~masks))) * masks[:, :, None]
 
 

@@ -55,9 +55,8 @@ def fit_logistic(
         return beta
     if coded:
         design, columns = Design.of_matrix(design.only(columns).matrix()), np.arange(len(columns))
-    _newton(
-        design.numbers, np.searchsorted(design.places, columns), y, weights, float(penalty), beta, tolerance
-    )
+    places = np.searchsorted(design.places, columns)
+    _newton(design.numbers, places, y, weights, float(penalty), beta, tolerance)
     return beta
 
 
@@ -109,9 +108,8 @@ def _newton(
                 derivative += gradient[i] * step[i]
                 for j in range(i + 1):
                     curvature += (1 if i == j else 2) * hessian[i, j] * step[i] * step[j]
-        if derivative > 0 and not (
-            derivative < decrement / 4 and decrement / 2 < curvature < 2 * decrement
-        ):  # overshot: go part way back
+        near_minimum = derivative < decrement / 4 and decrement / 2 < curvature < 2 * decrement
+        if derivative > 0 and not near_minimum:  # overshot: go part way back
             share = min(0.9, max(0.1, decrement / (decrement + derivative)))
             for i in range(size):
                 flat[i] -= (1 - share) * step[i]

@@ -139,7 +139,7 @@ class RowFit:
         return lambda l2: _ridge(*spectrum, label, l2) @ scaled
 
     def borrow(self, other: Self) -> None:
-        """Take the Hessians of a fit to nearly the same rows, which cost more than all else."""
+        """Take the Hessians of a fit to nearly the same rows. Computing them is most of the work."""
         for solver, lender in zip(self._solvers, other._solvers, strict=True):
             solver.borrow(lender)
 

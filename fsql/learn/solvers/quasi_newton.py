@@ -18,7 +18,8 @@ _REMEMBERED = 30
 _FEW_FEATURES = 16  # the whole Hessian then costs about as much as a step
 _WIDEST_BLOCK = 1_000
 _BLOCK_CELLS = 20_000_000
-_ROWS_AN_OUTPUT, _MOST_ROTATED_ROWS = 100, 2_000  # with more rows, a rotation costs more than it saves
+# With more rows than these, for each output or in all, finding the principal axes costs more than it saves.
+_ROWS_AN_OUTPUT, _MOST_ROTATED_ROWS = 100, 2_000
 _NO_VARIANCE = 1e-13
 _NOISE = 1e-12  # of the loss
 _LEAST_TOLERANCE = 1e-7  # the loss cannot show a smaller step to be a gain
@@ -75,9 +76,8 @@ def _descend(
             after, gradient_after = evaluate(beta + step, renew)
             if after <= value - 1e-4 * decrement + _NOISE * value:
                 break
-            share = min(
-                0.5, max(0.1, decrement / (2 * (after - value + decrement)))
-            )  # the least of a parabola
+            vertex = decrement / (2 * (after - value + decrement))  # of a parabola along the step
+            share = min(0.5, max(0.1, vertex))
             step, decrement = step * share, decrement * share
         else:
             return

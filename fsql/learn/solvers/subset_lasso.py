@@ -43,12 +43,8 @@ def _solve_each(
     for subset in range(len(masks)):
         columns = np.flatnonzero(masks[subset])
         size = len(columns)
-        block, descent, point, penalty = (
-            np.empty((size, size)),
-            np.empty(size),
-            np.empty(size),
-            np.empty(size),
-        )
+        block = np.empty((size, size))
+        descent, point, penalty = np.empty(size), np.empty(size), np.empty(size)
         for i in range(size):
             point[i] = out[max(subset - 1, 0), columns[i]]
         for i in range(size):

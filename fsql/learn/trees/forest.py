@@ -143,7 +143,7 @@ class Forest:
         averages 0 for a column that is independent of the others, but would credit correlated noise.
         """
         by_row = np.ascontiguousarray(data.bins.T)
-        shuffle, variance = shuffler(data.weights), data.variance
+        shuffle, variance, features = shuffler(data.weights), data.variance, len(data.bins)
 
         def measure(number: int, rng: np.random.Generator) -> Floats:
             weights, held_out = self._sample(data, number, rng)
@@ -154,15 +154,10 @@ class Forest:
             for _ in range(repeats):
                 own, found = permuted_leaves(nodes, by_row, held_out, shuffle(held_out, rng))
                 if self.metric is None:
-                    decrease += (
-                        lost_covariance(predictions, own, found, y, data.classes, held, len(decrease))
-                        * 2
-                        / variance
-                    )
+                    lost = lost_covariance(predictions, own, found, y, data.classes, held, features)
+                    decrease += lost * 2 / variance
                 else:
-                    decrease += _metric_decrease(
-                        self.metric, predictions, own, found, held_out, len(decrease)
-                    )
+                    decrease += _metric_decrease(self.metric, predictions, own, found, held_out, features)
             return decrease / repeats
 
         return self._each_tree(measure, len(data.y), seed, advance)

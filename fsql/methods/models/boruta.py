@@ -59,12 +59,8 @@ def boruta(
         cv, groups, time: how to hold rows out; see `Holdout`.
         max_rows: the most rows to hold in memory. A larger table is sampled.
     """
-    rounds, alpha, resolve = (
-        whole("rounds", rounds, 1, 10_000),
-        positive("alpha", alpha, 0.5),
-        flag("resolve", resolve),
-    )
-    min_shadows = whole("min_shadows", min_shadows, 1, 10_000)
+    rounds, min_shadows = whole("rounds", rounds, 1, 10_000), whole("min_shadows", min_shadows, 1, 10_000)
+    alpha, resolve = positive("alpha", alpha, 0.5), flag("resolve", resolve)
     limit = row_limit(task, max_rows, _MOST_ROWS)
     rows = TrainingRows.load(task, limit, Holdout(cv, groups, time)).as_drawn()
     if not hasattr(cv, "split"):  # a splitter may name rows by their positions
@@ -117,12 +113,10 @@ def boruta(
 
 
 def _may_be_confirmed(hits: Ints, done: int, rounds: int, level: float) -> bool:
-    """Whether some feature has a fair chance to pass in the end, at the rate that its hits suggest."""
-    passing = np.count_nonzero(
-        bdtr(np.arange(rounds + 1), rounds, 0.5) < level
-    )  # with fewer misses than this
+    """Whether some feature has a fair chance of being confirmed by the last round, at its rate of hits."""
+    most_misses = np.count_nonzero(bdtr(np.arange(rounds + 1), rounds, 0.5) < level) - 1
     left = rounds - done
-    allowed = np.minimum(passing - 1 - (done - hits), left)
+    allowed = np.minimum(most_misses - (done - hits), left)  # misses in the rounds that are left
     chances = bdtr(np.maximum(allowed, 0), left, 1 - hits / done)
     return bool(np.any((allowed >= 0) & (chances > _FAIR_CHANCE)))
 

@@ -211,13 +211,8 @@ def _scores(task: Task, fit: Fit, coefficients: Floats) -> list[FeatureScore]:
         some = coefficients[:, columns]
         sizes[feature] = np.sqrt(max(np.sum(some @ fit.covariance(columns) * some), 0))
     first = np.flatnonzero(np.diff(fit.source, prepend=-1))
-    has_sign = np.array([task.table.columns[name].ordered for name in task.features]) & (
-        len(coefficients) == 1
-    )
+    ordered = np.array([task.table.columns[name].ordered for name in task.features])
+    has_sign = ordered & (len(coefficients) == 1)
     signed = np.where(has_sign & np.isfinite(sizes), coefficients[0, first] + 0.0, np.nan)
-    return as_scores(
-        task.features,
-        sizes,
-        constant_notes(task, np.bincount(fit.source, fit.variances) != 0),
-        coefficient=signed,
-    )
+    constant = constant_notes(task, np.bincount(fit.source, fit.variances) != 0)
+    return as_scores(task.features, sizes, constant, coefficient=signed)

@@ -84,11 +84,8 @@ def cfs(
     if locally_predictive:
         for column in descending(relevance, merit.data.related).tolist():
             nearest = max((merit.uncertainties(member)[column] for member in kept), default=0.0)
-            if (
-                column not in found
-                and relevance[column] > ROUNDING
-                and nearest <= relevance[column] + ROUNDING
-            ):
+            predicts = relevance[column] > ROUNDING and nearest <= relevance[column] + ROUNDING
+            if predicts and column not in found:
                 kept.append(column)
     outcome = chosen_first(task, merit.data, kept, {})
     outcome.details["merit"] = merit(found)

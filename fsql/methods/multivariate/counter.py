@@ -46,14 +46,11 @@ class TableCounter:
         self._blocks: list[CodedBatch] | None = None
         if keep and len(positions) > 1 and not stats.task.table.remote:
             coding = stats.coding
-            row_bytes = len(positions) * coding.code_type(positions).itemsize + 8 * (
-                coding.weight is not None
-            )
+            weighted = coding.weight is not None
+            row_bytes = len(positions) * coding.code_type(positions).itemsize + 8 * weighted
             if stats.rows * row_bytes <= MEMORY_BYTES:
-                tiled = (
-                    coding.weight is None
-                    and stats.rows * (row_bytes + len(positions) + LANES) <= MEMORY_BYTES
-                )
+                tile_bytes = len(positions) + LANES
+                tiled = not weighted and stats.rows * (row_bytes + tile_bytes) <= MEMORY_BYTES
                 self._blocks = stats.task.table.reduce(CodedRows(coding, positions, tiled)).blocks
 
     @property

@@ -39,7 +39,7 @@ class Information:
         self._stats = stats = ColumnStats(task, bins, binning)
         self._default_bins = bins is None
         self.rows, self.skipped, self.p_values = stats.rows, stats.skipped, stats.p_values
-        effective_rows = stats.weight * stats.chance_scale  # in rows
+        effective_rows = stats.weight * stats.chance_scale
         screen = effective_rows >= _ROWS_TO_SCREEN if screen is None else flag("screen", screen)
         size = label = stats.label
         grades = stats.grades()
@@ -58,9 +58,8 @@ class Information:
         self._many_levels = np.append(stats.many_levels, False)  # the last is for an absent column
         levels = stats.levels[self.candidates[~stats.many_levels[self.candidates]]]
         cells = np.median(levels) ** 2 * stats.levels[label] if len(levels) else 0
-        self._nearly_empty = (
-            effective_rows < _LEAST_ROWS_A_CELL * cells
-        )  # once for all pairs, so that they compare
+        # This is decided once for all pairs, so that their figures can be compared.
+        self._nearly_empty = effective_rows < _LEAST_ROWS_A_CELL * cells
 
         self.relevance, self.label_uncertainty = np.zeros((2, size))
         found = self._measure(groups_of(self.candidates, against=label), self._of_two)

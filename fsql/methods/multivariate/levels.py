@@ -67,9 +67,8 @@ class ColumnStats:
     def many_levels(self) -> Bools:
         """The columns with so many levels for their rows that chance alone gives them much information."""
         rows, levels = max(self.rows, self.weight), self.levels
-        many = (levels > MOST_WHOLE_NUMBERS + 1) | (
-            (levels > DEFAULT_BINS + 1) & (levels * _LEAST_ROWS_PER_LEVEL > rows)
-        )
+        thin = (levels > DEFAULT_BINS + 1) & (levels * _LEAST_ROWS_PER_LEVEL > rows)
+        many = thin | (levels > MOST_WHOLE_NUMBERS + 1)
         default_levels = ~self.ordered | (self._binning == (None, BALANCED))
         return np.asarray((many & default_levels) | (~self.ordered & (levels > max(2, rows / 2))))
 

@@ -46,9 +46,8 @@ def strengths(stats: ColumnStats, numeric: Bools, left: Ints, right: Ints) -> St
 
     pairs = np.flatnonzero(numeric[left] & numeric[right])
     if len(pairs):
-        (firsts, row), (seconds, column) = (
-            np.unique(side[pairs], return_inverse=True) for side in (left, right)
-        )
+        firsts, row = np.unique(left[pairs], return_inverse=True)
+        seconds, column = np.unique(right[pairs], return_inverse=True)
         with one_blas_thread():  # the scan already has a thread for each core
             parts = [
                 table.reduce(NumberSums(coding, firsts[batch], seconds)).correlations()

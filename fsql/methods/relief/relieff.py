@@ -109,9 +109,8 @@ def _mean_over_rows(
         some = slice(first, min(first + step, size))
         found = nearest_in_classes(space, weights.copies, edges, first, some.stop, k)
         advance(len(found))
-        return summand(
-            some, found, neighbour_shares(found, weights.copies, first) * portions[some, None, None]
-        )
+        shares = neighbour_shares(found, weights.copies, first) * portions[some, None, None]
+        return summand(some, found, shares)
 
     with task.progress.bar("relieff", size) as advance:
         return np.asarray(np.sum(parallel_map(of_block, range(0, size, step)), axis=0))

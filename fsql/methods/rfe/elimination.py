@@ -104,12 +104,10 @@ def rfecv(
 
 def _sizes(first: int, last: int, step: Any) -> list[int]:
     """The sizes of the subsets that are fitted. A `step` below 1 is a share of `first`."""
-    if step is not None:
-        step = (
-            whole("step", step)
-            if isinstance(step, Integral)
-            else max(1, int(positive("step", step, 1) * first))
-        )
+    if isinstance(step, Integral):
+        step = whole("step", step)
+    elif step is not None:
+        step = max(1, int(positive("step", step, 1) * first))
     sizes = [first]
     while (size := sizes[-1]) > last:
         sizes.append(max(last, size - (step or max(1, min(size // 5, size - _ONE_AT_A_TIME)))))

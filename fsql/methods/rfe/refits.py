@@ -73,9 +73,8 @@ def _from_moments(form: LinearForm, split: Split, scoring: str) -> Refit:
         error[columns], error[-1] = slopes, -1
         squares, spread = error @ test @ error, split.test.scatter[-1, -1] or np.nan
         score = 1 - squares / spread if scoring == "r2" else -squares / split.test.weight
-        return np.bincount(
-            np.searchsorted(features, split.source[columns]), slopes**2 * units[columns]
-        ), float(score)
+        owners = np.searchsorted(features, split.source[columns])
+        return np.bincount(owners, slopes**2 * units[columns]), float(score)
 
     return refit
 

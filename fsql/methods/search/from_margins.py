@@ -51,9 +51,8 @@ class MarginObjective(RowsObjective):
         best = int(mean_scores(folds).argmax())
         for fold, start in enumerate(self._starts):
             start[:] = 0
-            start[:, np.append(columns, -1)] = np.nan_to_num(
-                np.concatenate(fits[fold * pieces :][:pieces])[best]
-            )
+            of_fold = np.concatenate(fits[fold * pieces : (fold + 1) * pieces])
+            start[:, np.append(columns, -1)] = np.nan_to_num(of_fold[best])
         return folds
 
     def _fit_and_score(self, fold: int, columns: Ints, masks: Bools) -> tuple[Floats, Floats]:

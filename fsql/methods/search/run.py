@@ -139,16 +139,14 @@ def _outcome(task: Task, search: Search, fixed: Sequence[int], stopped: str | No
     for feature in np.flatnonzero(search.best_with == -inf).tolist():
         note = objective.unusable.get(feature, "in no subset that was scored")
         scores.append(FeatureScore(task.features[feature], note=note, constant=note.startswith(CONSTANT)))
-    subsets = {
-        len(features): {
+    subsets = {}
+    for at, features in shown.items():
+        folds = records[at].folds.tolist() if objective.cross_validated else []
+        subsets[len(features)] = {
             "features": [task.features[feature] for feature in features],
             "score": records[at].score,
-            "cv_scores": [None if np.isnan(score) else score for score in records[at].folds.tolist()]
-            if objective.cross_validated
-            else [],
+            "cv_scores": [None if np.isnan(score) else score for score in folds],
         }
-        for at, features in shown.items()
-    }
     score = None if size is None else records[size].score
     details = {
         "objective": objective.name,

@@ -95,9 +95,8 @@ class Search:
                 raise OutOfBudgetError("max_evaluations")
             if self.records and monotonic() > self.budget.deadline:
                 raise OutOfBudgetError("max_seconds")
-            some = subsets[
-                done : done + int(min(self.objective.batch, self.budget.evaluations - self.evaluations))
-            ]
+            size = int(min(self.objective.batch, self.budget.evaluations - self.evaluations))
+            some = subsets[done : done + size]
             scores[done : done + len(some)] = self._evaluate(some)
             done += len(some)
         return scores
@@ -150,9 +149,8 @@ class Search:
         at = self._winner(subsets, scores)
         new = Record(tuple(subsets[at].tolist()), float(scores[at]), folds[at].copy())
         old = self.records.setdefault(subsets.shape[1], new)
-        if self.beats(new.score, old.score) or (
-            new.subset < old.subset and not self.beats(old.score, new.score)
-        ):
+        wins_tie = new.subset < old.subset and not self.beats(old.score, new.score)
+        if wins_tie or self.beats(new.score, old.score):
             self.records[subsets.shape[1]] = new
         return scores
 

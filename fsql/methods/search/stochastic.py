@@ -43,9 +43,8 @@ def annealing(search: Search, *, iterations: int = 1000, temperature: float | No
             break
         other = _moved(search, subset)
         rival, draw = float(_scores(search, [other])[0]), search.random.random()
-        if rival >= score or draw < exp(
-            (rival - score) / start_temperature / _COOLING ** (done / iterations)
-        ):
+        cooled = start_temperature * _COOLING ** (done / iterations)
+        if rival >= score or draw < exp((rival - score) / cooled):
             subset, score = other, rival
     _finish(search)
 

@@ -97,9 +97,8 @@ def _lasso_paths(runs: _Runs, factors: Floats, source: Ints, picks: int | None, 
     for step in range(_STEPS):
         count = np.isfinite(entered).sum(axis=1)
         floor = 0.0 if picks else noise * spread / np.sqrt(runs.effective_rows)
-        live &= (count < (picks or np.minimum(runs.effective_rows / 2, len(starts)))) & (
-            penalty * 0.99 > floor
-        )
+        most = picks or np.minimum(runs.effective_rows / 2, len(starts))
+        live &= (count < most) & (penalty * 0.99 > floor)
         if not live.any():
             break
         penalty = np.maximum(penalty * _STEP, floor)

@@ -72,12 +72,10 @@ def stability(
         [*_BUILT_IN, *(method.name for method in registry.METHODS if method.name != "stability")]
     )
     base = choose("base", base or ("lasso" if estimator is None else "model"), names)
-    if not isinstance(base_options or {}, Mapping) or (
-        base in _BUILT_IN and (base_options or estimator is not None)
-    ):
-        raise FsqlError(
-            "base_options must be a mapping; the bases 'lasso' and 'logistic' take no options or estimator."
-        )
+    if not isinstance(base_options or {}, Mapping):
+        raise FsqlError(f"base_options must be a mapping of options to values, not {base_options!r}.")
+    if base in _BUILT_IN and (base_options or estimator is not None):
+        raise FsqlError(f"The base {base!r} takes no base_options or estimator. Leave them out.")
     count, weakness = count_of(k, features), positive("weakness", weakness, 1)
     cutoff = _THRESHOLD if threshold is None else positive("threshold", threshold, 1)
     by_default = (k, threshold, picks, false_picks) == (None,) * 4
@@ -177,13 +175,12 @@ def _details(picked: Bools, plan: Subsamples, threshold: float) -> dict[str, Any
     features, picks = picked.shape[1], float(picked.sum(axis=1).mean())
     index, interval = stability_index(picked)
     paired = plan.bounded and plan.pairs
+    unimodal = unimodal_bound(features, picks, threshold, plan.count // 2) if paired else None
     return {
         "threshold": threshold,
         "picks": picks,
         "false_picks_bound": false_picks_bound(features, picks, threshold) if plan.bounded else None,
-        "false_picks_bound_unimodal": unimodal_bound(features, picks, threshold, plan.count // 2)
-        if paired
-        else None,
+        "false_picks_bound_unimodal": unimodal,
         "stability_index": index,
         "stability_index_interval": interval,
     }

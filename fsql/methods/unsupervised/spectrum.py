@@ -64,9 +64,9 @@ def _nonzero_eigenpairs(
     """The least eigenpairs of I - `affinity`, apart from the unit vector `level` of each component."""
     size = len(component)
     if size <= max(_DENSE_ROWS, 4 * count):
-        laplacian = (
-            np.eye(size) - affinity.toarray() + 3 * np.outer(level, level) * (component[:, None] == component)
-        )
+        # Eigenvalues are at most 2, so this moves each component's constant vector to the end.
+        constants = 3 * np.outer(level, level) * (component[:, None] == component)
+        laplacian = np.eye(size) - affinity.toarray() + constants
         return linalg.eigh(laplacian, subset_by_index=(0, count - 1))
 
     def levels_in(vector: Floats) -> Floats:

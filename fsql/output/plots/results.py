@@ -21,9 +21,8 @@ SUBSETS_HEIGHT = 3.6
 
 def plot(run: Run, result: Outcome, kind: str | None, top: int, ax: Axes | None) -> Figure:
     """See `Result.plot`."""
-    kind = choose(
-        "kind", kind or ("subsets" if len(result.subsets) > 1 else "ranking"), ("ranking", "subsets")
-    )
+    default = "subsets" if len(result.subsets) > 1 else "ranking"
+    kind = choose("kind", kind or default, ("ranking", "subsets"))
     top = whole("top", top, 1, _MOST_BARS)
     if kind == "subsets" and not result.subsets:
         raise FsqlError(f"Method {run.method!r} scores no subsets. Use kind='ranking', or a subset search.")
@@ -34,9 +33,8 @@ def plot(run: Run, result: Outcome, kind: str | None, top: int, ax: Axes | None)
     else:
         draw_ranking(axes, result, top, result.selected or ())
     target = f" for {label(run.target)}" if run.target else ""
-    rest = (
-        f", top {top} of {len(result.ranking):,}" if kind == "ranking" and len(result.ranking) > top else ""
-    )
+    cut_short = kind == "ranking" and len(result.ranking) > top
+    rest = f", top {top} of {len(result.ranking):,}" if cut_short else ""
     axes.set_title(f"{run.method}{target}{rest}", loc="left", fontsize=11, color=INK)
     return cast(Figure, axes.get_figure(root=True))
 

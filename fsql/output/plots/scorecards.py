@@ -91,7 +91,6 @@ def _change(rows: Sequence[dict[str, Any]]) -> float:
     for figure in ("gini", "psi"):
         if known := [(row[figure], row["rows"]) for row in rows if row[figure] is not None]:
             values, weights = np.array(known).T
-            spread += np.sqrt(
-                np.average((values - np.average(values, weights=weights)) ** 2, weights=weights)
-            )
+            mean = np.average(values, weights=weights)
+            spread += np.sqrt(np.average((values - mean) ** 2, weights=weights))
     return float(spread)

@@ -148,9 +148,8 @@ class Analysis:
             size: {"score": float(np.mean(scores)), "cv_scores": list(scores)}
             for size, scores in enumerate(zip(*by_fold, strict=True), 1)
         }
-        return Curve(
-            subsets, model.score_name, "logistic regression" if model.classification else "ridge regression"
-        )
+        name = "logistic regression" if model.classification else "ridge regression"
+        return Curve(subsets, model.score_name, name)
 
     def _fold_scores(self, model: Model, rows: TrainingRows, fold: Fold) -> list[float]:
         largest = min(_LARGEST_SUBSET, len(rows.features))
@@ -166,13 +165,10 @@ def _without_weak_items(answer: Outcome, audit: Request) -> tuple[Outcome, Reque
         return answer, audit
     warning = f"The {len(weak):,} weakest of {len(items):,} sparse features are left out of this report."
     details = answer.details | {"warnings": [*answer.details.get("warnings", ()), warning]}
-    answer = replace(
-        answer, ranking=[row for row in answer.ranking if row.feature not in weak], details=details
-    )
+    ranking = [row for row in answer.ranking if row.feature not in weak]
     task = replace(audit.task, features=tuple(name for name in audit.task.features if name not in weak))
-    return answer, replace(
-        audit, task=task, columns=tuple(name for name in audit.columns if name not in weak)
-    )
+    shown = tuple(name for name in audit.columns if name not in weak)
+    return replace(answer, ranking=ranking, details=details), replace(audit, task=task, columns=shown)
 
 
 def _with_sentinels(task: Task, sentinels: Mapping[str, Sequence[Any]]) -> Task:

@@ -142,9 +142,8 @@ def _commonest(
 ) -> tuple[Ints, list[str]]:
     """A level for each of the commonest values, and one for all others."""
     totals = np.bincount(column.codes, weights)
-    shown = commonest(
-        totals, most if len(totals) <= most else int(np.clip(np.sum(totals >= _FEW_ROWS), 3, most - 1))
-    )
+    count = most if len(totals) <= most else int(np.clip(np.sum(totals >= _FEW_ROWS), 3, most - 1))
+    shown = commonest(totals, count)
     shown = np.sort(shown) if in_order else shown
     examples = np.unique(column.codes, return_index=True)[1][shown]
     names = [_spelt(value_at(stored, row) if column.present[row] else None) for row in examples]

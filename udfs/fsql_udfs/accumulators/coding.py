@@ -196,11 +196,8 @@ def _tiles(codes: Matrix[np.uint8 | np.uint16]) -> Cube[np.uint8]:
     tiles = np.zeros((-(-len(codes) // LANES), codes.shape[1], LANES), np.uint8)
     for start in range(0, codes.shape[1], _STRIP):
         for column in range(len(codes)):
-            some, tile, lane = (
-                codes[column, start : start + _STRIP],
-                tiles[column // LANES, start:],
-                column % LANES,
-            )
+            some = codes[column, start : start + _STRIP]
+            tile, lane = tiles[column // LANES, start:], column % LANES
             for row in range(len(some)):
                 tile[row, lane] = some[row]
     return tiles

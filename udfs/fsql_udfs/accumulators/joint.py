@@ -104,7 +104,7 @@ class JointCounts(FromSettings):
         return Measures(*_measure(self.counts, self._starts, self.shapes, self._buffers()))
 
     def conditional_entropies(self) -> Floats:
-        """The nats left in c given a and b, times the weight; and the rows that are not empty. 2 by tables.
+        """For each table: H(c | a, b) in nats times its weight, and its non-empty rows. 2 by tables.
 
         For millions of tables: unlike `measures`, it looks up the logarithms of small counts.
         """
@@ -174,14 +174,10 @@ def _count_in_tiles(
     while stop < len(groups):
         first, tile, b, c = stop, groups[stop, 0] // LANES, groups[stop, 1], groups[stop, 2]
         b_size, c_size, few = shapes[first, 1], shapes[first, 2], 0
-        while stop < len(groups) and (groups[stop, 0] // LANES, groups[stop, 1], groups[stop, 2]) == (
-            tile,
-            b,
-            c,
-        ):
-            left[stop] = (shapes[stop, 0] > LANE_LEVELS) | (
-                (shapes[stop, 1], shapes[stop, 2]) != (b_size, c_size)
-            )
+        shared = tile, b, c
+        while stop < len(groups) and (groups[stop, 0] // LANES, groups[stop, 1], groups[stop, 2]) == shared:
+            other_strata = (shapes[stop, 1], shapes[stop, 2]) != (b_size, c_size)
+            left[stop] = other_strata | (shapes[stop, 0] > LANE_LEVELS)
             few, stop = few + (not left[stop]), stop + 1
         strata = b_size * c_size
         if few < _FEWEST_IN_TILE or strata * _ROWS_A_STRATUM > rows:
