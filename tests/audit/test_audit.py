@@ -245,6 +245,14 @@ def test_duplicates_are_checked_on_every_row(rng):
     assert duplicates == {"as_float", "off_too", "rare_too"}
 
 
+def test_duplicates_among_rare_flags_that_the_sample_cannot_tell_apart():
+    columns = {f"flag{i}": np.arange(50_000) == 1_000 * i for i in range(30)}
+    columns |= {f"copy{i}": columns[f"flag{i}"] for i in (0, 7, 29)} | {"again": columns["flag7"]}
+    found = audit(columns, None, max_rows=100)
+    originals = {name: row["stand_in"] for name, row in found.items() if "duplicate" in row["flags"]}
+    assert originals == {"copy0": "flag0", "copy7": "flag7", "copy29": "flag29", "again": "flag7"}
+
+
 def test_differences_survive_a_trip_to_a_worker():
     copy = pickle.loads(pickle.dumps(Differences([("a", "b"), ("a", "c")]).empty()))
     copy.update(

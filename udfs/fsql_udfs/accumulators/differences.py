@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fsql_udfs.accumulators.splits import plain
 from fsql_udfs.common.kinds import as_numbers, kind_of
 
 
@@ -27,7 +28,8 @@ class Differences:
 
     def update(self, batch: pa.RecordBatch) -> None:
         arrays = dict(zip(self.columns, batch.columns, strict=True))
-        self.found.update((a, b) for a, b in self.pairs if not _same(arrays[a], arrays[b]))
+        undecided = [pair for pair in self.pairs if pair not in self.found]
+        self.found.update((a, b) for a, b in undecided if not _same(arrays[a], arrays[b]))
 
     def merge(self, other: Self) -> None:
         self.found |= other.found
@@ -35,7 +37,7 @@ class Differences:
 
 def _same(a: pa.Array, b: pa.Array) -> bool:
     """Whether values are equal, whatever their storage type. NULL and NaN are both missing."""
-    a, b = (x.dictionary_decode() if pa.types.is_dictionary(x.type) else x for x in (a, b))
+    a, b = plain(a), plain(b)
     if a.equals(b):
         return True
     if not kind_of(a.type).ordered:
