@@ -188,8 +188,8 @@ class Client:
         ----------
         source, target, method, by, **options
             As for `rank`.
-        k : int, optional
-            Keep this many columns.
+        k : int or float, optional
+            Keep this many columns; if below 1, this share of them.
         fraction : float, optional
             Keep this share of the columns.
         threshold : float, optional

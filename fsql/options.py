@@ -58,7 +58,9 @@ class CommonOptions(DataOptions, total=False):
     """What every method takes: the above, a seed, and the keep rules."""
 
     seed: int | None
-    k: int | str | Sequence[int] | None  # a search also takes a range of sizes, or "best"
+    k: (
+        float | str | Sequence[int] | None
+    )  # a count or a share; a search also takes a range of sizes, or "best"
     fraction: float | None
     threshold: float | None
     fdr: float | None

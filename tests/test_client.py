@@ -94,6 +94,7 @@ def test_columns_named_in_options_are_never_features(client):
         ({"k": 2}, ["a", "b"]),
         ({"k": 9}, ["a", "b", "c", "d"]),
         ({"fraction": 0.6}, ["a", "b", "c"]),
+        ({"k": 0.6}, ["a", "b", "c"]),
         ({"threshold": 9}, ["a", "b"]),
         ({"cumulative": 0.5}, ["a"]),
         ({"cumulative": 0.9}, ["a", "b", "c"]),

@@ -28,7 +28,7 @@ _SLACK = 1e-12  # so that 0.3 of 10 columns is 3, and shares that sum to 1 reach
 class Keep:
     """A column is kept if it passes every rule that is set. Constant and unscored columns never are."""
 
-    k: int | None = None
+    k: float | None = None  # a count; or, if below 1, a share like `fraction`
     fraction: float | None = None
     threshold: float | None = None
     fdr: float | None = None
@@ -36,10 +36,8 @@ class Keep:
     gap: float | bool | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.k, float) and 0 < self.k < 1:
-            raise FsqlError(f"k must be a whole number, not {self.k!r}. For a share, use fraction=.")
         for name, value in self.rules.items():
-            if name == "k":
+            if name == "k" and not _is_share(value):
                 whole(name, value)
             elif name == "threshold":
                 finite(name, value)
@@ -53,11 +51,10 @@ class Keep:
 
     def count(self, features: int) -> int | None:
         """The most columns that can be kept, if the rules say so in advance."""
-        if self.k is None and self.fraction is None:
-            return None
-        share = None if self.fraction is None else max(1, math.ceil(self.fraction * features - _SLACK))
-        limits = [int(limit) for limit in (self.k, share) if limit is not None]
-        return min(*limits, features)
+        limits = [] if self.k is None or _is_share(self.k) else [int(self.k)]
+        shares = [self.fraction, self.k if _is_share(self.k) else None]
+        limits += [max(1, math.ceil(share * features - _SLACK)) for share in shares if share is not None]
+        return min(*limits, features) if limits else None
 
     def apply(self, ranked: Array, direction: Direction) -> Bools:
         """Which of a score grid's ranked records are kept."""
@@ -77,6 +74,10 @@ class Keep:
 
 
 RULES = tuple(field.name for field in fields(Keep))
+
+
+def _is_share(k: Any) -> bool:
+    return isinstance(k, float) and 0 < k < 1
 
 
 def count_of(k: Any, features: int) -> int | None:
