@@ -75,11 +75,6 @@ class Encoder:
         return np.flatnonzero(np.isin(self.source, list(features)))
 
 
-def take(x: Floats, at: Ints | None) -> Floats:
-    """Some rows of a column-major array, still column-major."""
-    return x if at is None else np.take(x.T, at, axis=1).T
-
-
 def model_matrix(rows: Rows) -> tuple[Floats, Ints]:
     """All rows encoded, unscaled, and each column's feature. The matrix may be `rows.x` itself."""
     if not rows.categorical.any() and np.isfinite(rows.x).all():

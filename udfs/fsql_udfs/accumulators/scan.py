@@ -182,14 +182,10 @@ class Scan:
         """Add a snapshot to the summary of the feature at `position`."""
         source, cells = states.new_states(1), snapshot.cells
         source[list(snapshot.header)] = tuple(snapshot.header.values())
-        widths = (
-            (layouts.COUNT_WIDTH,)
-            if self.family == Family.COUNTS
-            else (layouts.CLASS_WIDTH, layouts.PAIR_WIDTH)
-        )
-        if len(cells) and not (
-            source["width"][0] == cells.shape[1] in widths and 0 <= position < len(self.features)
-        ):
+        counts = self.family == Family.COUNTS
+        widths = (layouts.COUNT_WIDTH,) if counts else (layouts.CLASS_WIDTH, layouts.PAIR_WIDTH)
+        is_feature = 0 <= position < len(self.features)
+        if len(cells) and not (is_feature and source["width"][0] == cells.shape[1] in widths):
             raise ValueError("the snapshot does not fit this scan")
         target = self.add_segments([segment]) + position * source.itemsize
         states.merge_plain(self.family, target, source, cells, snapshot.top_text, snapshot.tally, self.budget)
