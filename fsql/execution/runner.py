@@ -125,8 +125,8 @@ def _with_nested(request: Request, grid: ScoreGrid) -> ScoreGrid:
     scored = np.array([request.task.table.columns[name] is not Kind.NESTED for name in request.columns])
     if scored.all() or not grid.keys:
         return grid
-    flagged = any("flags" in (extra or ()) for extra in grid.records["extra"][0])
-    extra: dict[str, Any] = {"flags": []} if flagged else {}
+    given = {name for extra in grid.records["extra"][0] for name in extra or ()}
+    extra = {name: value for name, value in {"flags": [], "reason": NESTED_NOTE}.items() if name in given}
     nested = as_records([FeatureScore(name, n=0, note=NESTED_NOTE, extra=extra) for name in request.columns])
     records = np.tile(nested, (len(grid.keys), 1))
     records[:, scored] = grid.records

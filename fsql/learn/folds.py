@@ -73,8 +73,8 @@ def make_folds(
         folds = _leave_out(fold_of)
     elif hasattr(cv, "split"):
         folds = _from_splitter(cv, rows.x, rows.y, group_of, time_of)
-    elif time_of is not None:
-        folds = _forward(time_of, whole("cv", cv, 2, _MOST_FOLDS))
+    elif time is not None:  # test on each period but the first
+        folds = _leave_out(periods(rows, time, whole("cv", cv, 2, _MOST_FOLDS) + 1))
     else:
         units = copies(rows) if group_of is None else group_of
         places = shuffled_places(rows.y, units, stratify, np.random.default_rng(seed))
@@ -148,10 +148,11 @@ def spans(sizes: Ints, count: int) -> Ints:
     return np.asarray((np.cumsum(sizes) - sizes / 2) * (count + 1) / sizes.sum(), np.int64)
 
 
-def _forward(time_of: Ints, count: int) -> list[Fold]:
-    """Test on each span of time but the first."""
-    span = spans(np.bincount(time_of[time_of >= 0], minlength=1), count)
-    return _leave_out(np.where(time_of >= 0, span[time_of], -1))
+def periods(rows: Rows, time: str, count: int) -> Ints:
+    """Each row's period, out of up to `count` with about equal rows. A row without a time has -1."""
+    time_of = _time_codes(rows.arrow[time], time)
+    span = spans(np.bincount(time_of[time_of >= 0], minlength=1), count - 1)
+    return np.where(time_of >= 0, span[time_of], -1)
 
 
 def _before_test(fold: Fold, time_of: Ints, group_of: Ints | None, turn: int) -> Fold:

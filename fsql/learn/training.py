@@ -62,10 +62,14 @@ class TrainingRows(Rows):
         return cls(**fields, classes=classes, target=task.label, holdout=holdout or Holdout(), seed=task.seed)
 
     def folds(self) -> list[Fold]:
-        """The folds that `holdout` asks for. Those that train on one class are dropped, unless all do."""
+        """The folds that `holdout` asks for. Unless none would be left, those that train on one class are
+        dropped, and with `time` so are those that test on one.
+        """
         cv, groups, time = self.holdout
         folds = make_folds(self, 5 if cv is None else cv, groups, time, self.classes > 0, self.seed)
-        return [fold for fold in folds if not self.classes or np.ptp(self.y[fold[0]])] or folds
+        for side in (0, 1) if time else (0,):
+            folds = [fold for fold in folds if not self.classes or np.ptp(self.y[fold[side]])] or folds
+        return folds
 
     def groups(self) -> Ints | None:
         """Each row's group, as 0, 1, ... Without the option `groups`, a row and its copies are a group."""

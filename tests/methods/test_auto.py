@@ -273,6 +273,25 @@ def test_awkward_groups_and_periods(options, parts, estimated):
     assert result.validation["score"] > 0.7 if estimated else result.validation is None
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_recent_rows_without_events_drop_no_column(seed):
+    rng = np.random.default_rng(seed)
+    x, t = rng.normal(size=(4, 5000)), rng.integers(0, 24, 5000)
+    y = (x[0] + x[1] + rng.logistic(size=5000) > 0) & (t < 19)
+    rows = pa.table([*x, t, y], list("abuvty"))
+    result = client.select(rows, "y", time="t")
+    assert sorted(result.selected) == ["a", "b"] and result.validation["score"] > 0.6
+    with pytest.raises(FsqlError, match="only in the latest rows"):
+        client.select(rows.set_column(5, "y", [y & (t > 17)]).filter(t < 20), "y", time="t")
+
+
+def test_a_score_that_no_list_improves_does_not_shorten_the_list():
+    rows = table(5000, classes=0).to_pydict()
+    rows |= {"y": np.array(rows["y"]) > 7, "tags": [[1]] * 5000}
+    result = client.select(pa.table(rows), "y", scoring="f1", exclude="a_again")
+    assert sorted(result.selected) == ["a", "b"] and "expand=" in reasons(result)["tags"]
+
+
 def test_an_estimator_is_warned_of_codes_and_can_be_told_of_them():
     rows = table(1500, 0, id=lambda *_: np.arange(1500)).drop_columns("a_again").to_pydict()
     rows = pa.table(rows | {"a": np.where(np.random.default_rng(1).random(1500) < 0.1, -999, rows["a"])})

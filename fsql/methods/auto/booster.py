@@ -7,13 +7,14 @@ from itertools import product
 
 import numpy as np
 
-from fsql.learn.folds import Fold, shuffled_places
+from fsql.learn.folds import Fold, periods, shuffled_places
 from fsql.learn.metrics import Metric
 from fsql.learn.training import TrainingRows
 from fsql.learn.trees import boosting
 from fsql.learn.trees.bins import bin_columns
 from fsql.learn.trees.boosting import BINS, Settings
 from fsql_udfs.common.arrays import Array, Floats, Ints
+from fsql_udfs.common.errors import TooFewRowsError
 from fsql_udfs.common.threads import parallel_map
 
 Pair = tuple[int, int]
@@ -22,6 +23,7 @@ _FOLDS, _MOST_REPEATS, _ENOUGH_ROWS = 3, 3, 3_000  # smaller tables repeat the c
 _LEAF_ROWS, _L2_ROWS = 15, 20  # the least rows in a leaf, and its L2 penalty as a number of rows
 _COMMON_LEVEL, _LEVEL_PRIOR, _BLOCKS = 50, 10, 4  # see `_level_means`
 _CLIPPED_SHARE = 0.002  # of a numeric label at each end, so that a few outliers choose no column
+_PERIODS, _PERIOD_PRIOR = 12, 10  # see `_row_weights`; the prior is in rows
 MANY_ROWS = 20_000  # from here on, proposals are precise enough for long steps with few refits
 _WORTH_THREADS = 2_000  # rows, from which folds are fitted in parallel
 
@@ -50,7 +52,7 @@ class Booster:
 
     def __init__(self, rows: TrainingRows, bins: Array, folds: Sequence[Fold] | None = None) -> None:
         self.rows, self.folds, count = rows, folds or _repeated_folds(rows), len(rows.y)
-        self._weights = np.ones(count) if rows.within_strata is None else rows.within_strata
+        self._weights = _row_weights(rows)
         self._times_tested = np.bincount(np.concatenate([test for _, test in self.folds]), minlength=count)
         self.weights = (self._weights * (self._times_tested > 0)).astype(np.float32)  # of the tested rows
         self.targets = _targets(rows)
@@ -117,6 +119,10 @@ class Booster:
         """The score of some columns on the test rows of each fold."""
         margins = self.fit(columns).margins
         return [self.score(metric, margins[:, test], test) for _, test in self.folds[:_FOLDS]]
+
+    def negative_loss(self, columns: Iterable[int]) -> float:
+        """The loss of some columns, as a score."""
+        return -self.fit(columns).loss
 
     def chi_square(self, fit: Fit) -> float:
         """The likelihood ratio statistic of a fit against the model without columns."""
@@ -230,7 +236,33 @@ def test_scores(
 def _repeated_folds(rows: TrainingRows) -> list[Fold]:
     repeats = 1 if rows.holdout.time else min(max(_ENOUGH_ROWS // len(rows.y), 1), _MOST_REPEATS)
     rows = replace(rows, holdout=rows.holdout._replace(cv=_FOLDS))
-    return [fold for repeat in range(repeats) for fold in replace(rows, seed=rows.seed + repeat).folds()]
+    folds = [fold for repeat in range(repeats) for fold in replace(rows, seed=rows.seed + repeat).folds()]
+    if rows.holdout.time and not np.ptp(rows.y[folds[-1][0]]):
+        raise TooFewRowsError(
+            f"The label {rows.target!r} varies only in the latest rows, so no model can be tested. "
+            "Filter the earlier rows out, or leave out time=."
+        )
+    return folds
+
+
+def _row_weights(rows: TrainingRows) -> Floats:
+    """The weights as drawn. With `time`, a class counts for less in the periods in which it is too common.
+
+    Otherwise a change in the classes' shares, as where recent loans have had no time to default, would make
+    every model seem to fail on later rows.
+    """
+    weights = np.ones(len(rows.y)) if rows.within_strata is None else rows.within_strata
+    if not (rows.holdout.time and rows.classes):
+        return weights
+    period = periods(rows, rows.holdout.time, _PERIODS) + 1
+    found = np.zeros((period.max() + 1, rows.classes))
+    np.add.at(found, (period, rows.y), weights)
+    expected, prior = (
+        np.outer(found.sum(axis=1), found.sum(axis=0)) / found.sum(),
+        _PERIOD_PRIOR * weights.mean(),
+    )
+    ratios = (expected + prior) / (found + prior)
+    return np.asarray(weights * (ratios / ratios.max(axis=1, keepdims=True))[period, rows.y])
 
 
 def _targets(rows: TrainingRows) -> Array:

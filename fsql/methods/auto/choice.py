@@ -114,7 +114,7 @@ class Choice:
 
     def _boosting_score(self, columns: Sequence[int]) -> float:
         if isinstance(self.asked.scorer, Model):
-            return -self.booster.fit(columns).loss
+            return self.booster.negative_loss(columns)
         return self.score(columns)
 
     def _for_estimator(

@@ -68,6 +68,8 @@ class Search:
                 if earlier - latest <= tol * max(without_columns - earlier, 0):
                     break
         tried += self._backward(len(min(tried, key=lambda fit: fit.loss).columns) // 2 + 1)
+        if not any(score(fit.columns) > score(()) for fit in tried):  # as with the F1 of a very rare class
+            score = self._booster.negative_loss
         scores = {fit.columns: score(fit.columns) for fit in tried if 0 < len(fit.columns) <= most}
         enough = good_enough(score(()), scores.values(), tol)
         passing = [fit for fit in tried if scores.get(fit.columns, -np.inf) >= enough]
