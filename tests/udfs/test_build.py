@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import packages_distributions
 from pathlib import Path
 from zipfile import ZipFile
@@ -13,6 +14,9 @@ import pytest
 
 from fsql_udfs.compiler import library
 from fsql_udfs.compiler.build import wheel as backend
+from fsql_udfs.compiler.build.fingerprints import fingerprint
+from fsql_udfs.compiler.build.targets import target_of
+from fsql_udfs.compiler.jit import Declaration
 
 ROOT = Path(__file__).parents[2]
 
@@ -122,6 +126,14 @@ def test_an_edit_compiles_what_it_reaches_and_nothing_else(checkout):
     for file in checkout.glob(f"cache/*/{library.NAME}"):
         file.write_bytes(file.read_bytes()[:1000])
     assert call(checkout) == (6, 0)
+
+
+def test_a_function_is_compiled_again_when_python_may_now_call_it():
+    def half(value: float) -> float:
+        return value / 2
+
+    target, for_kernels = target_of(library.PLATFORM), Declaration("standalone", half, {}, (float,))
+    assert fingerprint(for_kernels, target) != fingerprint(replace(for_kernels, parameters=None), target)
 
 
 def test_a_kernel_with_vague_types_is_named(checkout):

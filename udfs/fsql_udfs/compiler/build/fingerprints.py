@@ -28,7 +28,9 @@ from fsql_udfs.compiler.standalone import call_compiled
 
 def fingerprint(declaration: Declaration, target: Target) -> str:
     """The name under which a kernel's object files are kept."""
-    own = declaration.name, declaration.kind, declaration.options, _interface(declaration)
+    own: tuple[Any, ...] = declaration.name, declaration.kind, declaration.options, _interface(declaration)
+    if declaration.kind == "standalone" and declaration.parameters is None:
+        own += ("with an entry for Python",)
     return _digest((_compiler(), tuple(target), library.CHECKED, own, _of_function(declaration.function)))
 
 
