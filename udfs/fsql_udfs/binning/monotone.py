@@ -89,9 +89,9 @@ def _isotonic_ends(others: Floats, events: Floats, ends: Ints) -> int:
     for place in range(len(others)):
         while count > 1:
             a, b = ends[count - 2], ends[count - 1]
-            if (events[b] - events[a]) * (others[place] - others[b]) < (events[place] - events[b]) * (
-                others[b] - others[a]
-            ):
+            before = (events[b] - events[a]) * (others[place] - others[b])
+            after = (events[place] - events[b]) * (others[b] - others[a])
+            if before < after:  # the slope rises at b, so it is a corner
                 break
             count -= 1
         ends[count] = place

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 def cores() -> int:
     """The number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def parallel_map[Item, Answer](

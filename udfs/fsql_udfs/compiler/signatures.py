@@ -27,9 +27,8 @@ _NUMBERS = {  # for each kind, the values that it takes and its code in `struct`
     float: ((float, int, np.floating, np.integer), "d"),
     bool: ((bool, np.bool_), "?7x"),
 }
-type Copies = list[
-    tuple[Array, Array, Array]
-]  # an argument, the copy that is passed, and that copy as it was
+# Each is an argument, the copy that is passed, and that copy as it was before the call.
+type Copies = list[tuple[Array, Array, Array]]
 
 
 class CopyWarning(ResourceWarning):

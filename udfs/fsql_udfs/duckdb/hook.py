@@ -66,10 +66,8 @@ class Hook:
     ) -> tuple[duckdb.DuckDBPyConnection, str | None]:
         """A connection, and why its database did not gain the aggregates just now; None if it did."""
         if self._layout not in _KNOWN_LAYOUTS:
-            return (
-                connect(),
-                f"DuckDB offers extension descriptor layout {self._layout}, which fsql does not know",
-            )
+            cause = f"DuckDB offers extension descriptor layout {self._layout}, which fsql does not know"
+            return connect(), cause
         self._thread.waiting, self._thread.failure = True, "the database was already open in this process"
         try:
             return connect(), self._thread.failure

@@ -144,9 +144,9 @@ def _write_plan(address: int, sql_type: int, fields: int, target: Text, method: 
     chosen = _method_at(plan[RUN])
     if not plan[COUNT]:
         return layouts.BAD_ROW
-    if (plan[LABEL] < 0 and (chosen.labelled or target != _NO_TEXT)) or (
-        plan[WEIGHT] < 0 and weight != _NO_TEXT
-    ):
+    lacks_label = plan[LABEL] < 0 and (chosen.labelled != 0 or target != _NO_TEXT)
+    lacks_weight = plan[WEIGHT] < 0 and weight != _NO_TEXT
+    if lacks_label or lacks_weight:
         return layouts.BAD_NAME
     plan[FAMILY], plan[NUMBERS_ONLY] = chosen.family, chosen.numbers_only
     plan[LABEL] = plan[LABEL] if chosen.labelled else -1
@@ -193,9 +193,9 @@ def feed_ranking(chunk: int, names: int, groups: int, request: int) -> int:
 def _merit(result: Record, order: int) -> float:
     if order == _BY_P_VALUE:
         return float(result.value if np.isnan(result.log10_p) else -result.log10_p)
-    return float(
-        result.value if order == _HIGH else abs(result.value if order == _FROM_ZERO else 2 * result.value - 1)
-    )
+    if order == _FROM_HALF:
+        return float(abs(2 * result.value - 1))
+    return float(abs(result.value) if order == _FROM_ZERO else result.value)
 
 
 @jit()
@@ -208,9 +208,8 @@ def best_first(results: Annotated[Array, RESULT], order: int) -> Ints:
     joined = np.zeros_like(keys)
     for place in range(1, len(keys)):
         before, here = value_of(keys[place - 1]), value_of(keys[place])
-        joined[place] = joined[place - 1] + (
-            not (np.isfinite(before) and abs(here - before) <= layouts.TIE * abs(before))
-        )
+        tied = np.isfinite(before) and abs(here - before) <= layouts.TIE * abs(before)
+        joined[place] = joined[place - 1] + (not tied)
     for place, result in enumerate(results):
         tiers[place] = len(keys) if result.constant else joined[tiers[place]]
     return stable_order(tiers, len(keys) + 1, np.arange(len(results)))
@@ -219,11 +218,8 @@ def best_first(results: Annotated[Array, RESULT], order: int) -> Ints:
 @inner
 def _write_ranking(scanned: Record, own: Record, entries: int, first: int) -> int:
     """Score a group's features, and write them to the list's entries from `first` on."""
-    method, results, names = (
-        _method_at(scanned.run),
-        np.empty(scanned.count, RESULT),
-        np.empty(scanned.count, np.int64),
-    )
+    method = _method_at(scanned.run)
+    results, names = np.empty(scanned.count, RESULT), np.empty(scanned.count, np.int64)
     own.options.labelled, name = method.labelled, scanned.names
     for place in range(scanned.count):
         score_summary(own, method.recipe, scanned.family, scanned.summaries + place * STATE_BYTES)

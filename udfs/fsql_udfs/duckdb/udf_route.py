@@ -127,26 +127,17 @@ def _ranking(given: pa.StructArray) -> list[dict[str, Any]]:
     target, weight = (known[name] for name in wanted)
     if not (features := [name for name in rows.column_names if name not in (target, weight)]):
         raise FsqlError(PROBLEMS[BAD_ROW])
-    scan = Scan(
-        features,
-        target if score.labelled else None,
-        weight,
-        family=score.family,
-        numbers_only=score.numbers_only,
-    )
+    label = target if score.labelled else None
+    scan = Scan(features, label, weight, score.family, numbers_only=score.numbers_only)
     scan.update(rows.select(scan.columns))
     results = checked(compute(score, scan.summaries()))
-    return [
-        {
-            "feature": features[place],
-            "score": result["value"],
-            "rank": rank,
-            "note": notes.TEXTS[result["note"]],
-        }
-        | {field: result[field] for field in ("p_value", "n", "log10_p")}
-        for rank, place in enumerate(ranking.best_first(results, ranking.order_of(score)), 1)
-        for result in [results[place]]
-    ]
+    entries = []
+    for rank, place in enumerate(ranking.best_first(results, ranking.order_of(score)), 1):
+        result = results[place]
+        entry = {"feature": features[place], "score": result["value"], "rank": rank}
+        entry |= {field: result[field] for field in ("p_value", "n", "log10_p")}
+        entries.append(entry | {"note": notes.TEXTS[result["note"]]})
+    return entries
 
 
 FUNCTIONS: dict[str, tuple[Callable[..., pa.Array], str]] = {

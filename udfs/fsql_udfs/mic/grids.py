@@ -111,7 +111,7 @@ def _most_columns(cells: int, rows: int, cutting_y: bool, mice: bool) -> int:
     return min(cells // rows, rows - 1 + cutting_y) if mice else cells // rows
 
 
-@standalone(Axis, Axis, Floats, int, float, bool, int, int, float)
+@standalone()
 def best_score(
     x: Axis, y: Axis, phi: Floats, cells: int, c: float, mice: bool, first: int, last: int, best: float
 ) -> float:

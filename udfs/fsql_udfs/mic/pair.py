@@ -50,12 +50,12 @@ class Pair:
         if isinstance(grids, float):
             return grids
         x, y, cells = grids
-        best, last = 0.0, cells // 2
+        best, last, mice = 0.0, cells // 2, self.estimator == "mice"
         # In steps, so that Ctrl-C can stop it.
         step = max(1, _WORK_BETWEEN_INTERRUPTS // (len(self.weights) + cells * cells))
         for first in range(2, last + 1, step):
             stop = min(last, first + step - 1)
-            best = _search(x, y, _phi(), cells, float(self.c), self.estimator == "mice", first, stop, best)
+            best = best_score(x, y, _phi(), cells, float(self.c), mice, first, stop, best)
         return min(best, 1.0)
 
     def characteristic_matrix(self) -> Floats:
@@ -74,11 +74,11 @@ class Pair:
         if rows == 0:
             return math.nan
         cells = grid_cells(min(rows, self.most_rows), self.alpha, self.c)
-        x, y, score = _axes(x_ids, y_ids, weights, self.x_ordered, self.y_ordered, rows, cells)
+        x, y, score = _prepare(x_ids, y_ids, weights, self.x_ordered, self.y_ordered, rows, cells)
         return (x, y, cells) if math.isnan(score) else score
 
 
-@standalone(Ints, Ints, Floats, bool, bool, float, int)
+@standalone()
 def _prepare(
     x_ids: Ints, y_ids: Ints, weights: Floats, x_ordered: bool, y_ordered: bool, rows: float, cells: int
 ) -> tuple[Axis, Axis, float]:
@@ -102,20 +102,6 @@ def _prepare(
         score = np.nan if ordered else table_score(x_ids, y_ids, weights)
     x, y = axis(x_ids, y_ids, counts), axis(y_ids, x_ids, counts)
     return x, y, score if len(x[0]) > 2 and len(y[0]) > 2 else 0.0
-
-
-@jit()
-def _axes(
-    x_ids: Ints, y_ids: Ints, weights: Floats, x_ordered: bool, y_ordered: bool, rows: float, cells: int
-) -> tuple[Axis, Axis, float]:
-    return _prepare(x_ids, y_ids, weights, x_ordered, y_ordered, rows, cells)
-
-
-@jit()
-def _search(
-    x: Axis, y: Axis, phi: Floats, cells: int, c: float, mice: bool, first: int, last: int, best: float
-) -> float:
-    return best_score(x, y, phi, cells, c, mice, first, last, best)
 
 
 @inner

@@ -30,9 +30,7 @@ class Score:
     labelled: bool = True
     numbers_only: bool = False  # whether it reads counts, but has no value for a category
     options: tuple[str, ...] = ()  # those of `scored.compute` that it takes
-    search: Literal["mic", "mice"] | None = (
-        None  # whether it searches grids; the client samples rows for that
-    )
+    search: Literal["mic", "mice"] | None = None  # set if it searches grids, on a sample in the client
 
 
 def _on_levels(name: str, summary: str, *options: str, **more: Any) -> Score:

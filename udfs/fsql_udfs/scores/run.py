@@ -122,9 +122,8 @@ def score_one(recipe: Record, summary: Summary, result: Record, careful: Record)
     usual, other = result.log10_p, careful.log10_p
     doubted = careful.skew > summary.options.most_skew or result.unequal_weights
     differs = other > usual or (recipe.may_lower and other < usual)
-    close = usual + _CLOSE[0] <= other <= usual + _CLOSE[1] or 2 * usual <= other <= min(
-        usual / 2, _BEYOND_DOUBT
-    )
+    both_tiny = 2 * usual <= other <= min(usual / 2, _BEYOND_DOUBT)
+    close = both_tiny or usual + _CLOSE[0] <= other <= usual + _CLOSE[1]
     if doubted and differs and (recipe.strict or not close):
         result.p_value, result.log10_p = careful.p_value, other
 

@@ -215,11 +215,8 @@ def _deviance(k: float, a: float, b: float, n: float, jump: float = 1.0) -> floa
         expected = rows * columns / n
         ratio = gap * jump / expected
         if expected > 0:
-            total += (
-                expected
-                / jump**2
-                * ((1 + ratio) * np.log1p(ratio) - ratio if ratio > -1 else (1 + ratio**2) / 2)
-            )
+            relative = (1 + ratio) * np.log1p(ratio) - ratio if ratio > -1 else (1 + ratio**2) / 2
+            total += expected / jump**2 * relative
     return 2 * total
 
 

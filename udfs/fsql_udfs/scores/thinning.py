@@ -43,9 +43,10 @@ def _common(summary: Summary, weights: Floats) -> Bools:
     least = max(least, _STANDS_OUT * (median - quartile))
     common = np.empty(len(keys), np.bool_)
     for x in range(len(keys)):
-        common[x] = (
-            weights[x] - median > least if x < pools else weights[x] > least or not is_category(keys[x])
-        )
+        if x < pools:
+            common[x] = weights[x] - median > least
+        else:
+            common[x] = weights[x] > least or not is_category(keys[x])
     return common
 
 
@@ -108,8 +109,6 @@ def thinned(summary: Summary) -> tuple[CountCells, Ints, Ints]:
     thinning = (total - in_common) / in_sample
     for cell in cells:
         cell.weight /= thinning if common[cell.x] else 1.0
-    summary.design.thinning, summary.design.lost_entropy = (
-        thinning,
-        (1 - in_common / total) * np.log(thinning),
-    )
+    summary.design.thinning = thinning
+    summary.design.lost_entropy = (1 - in_common / total) * np.log(thinning)
     return _without_unused(cells, keys, summary.y_keys)
