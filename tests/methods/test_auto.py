@@ -307,6 +307,19 @@ def test_a_segment_without_labels_gets_no_list():
     assert {"a", "b"} <= set(found[False]) and found[True] == []
 
 
+def test_a_column_that_stands_out_by_luck_is_no_suspect():
+    flagged = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        x = {f"x{j}": rng.normal(size=60) for j in range(4)}
+        rows = pa.table(x | {"n": rng.integers(0, 150, 60), "w": rng.lognormal(size=60)})
+        rows = rows.append_column("y", [rng.integers(0, 30, 60).astype(str)])
+        flagged += bool(client.audit(rows, "y", weight="w").flagged("suspect"))
+        result = client.select(rows, "y", weight="w")
+        assert result.selected == result.details["warnings"] == []
+    assert flagged
+
+
 def test_a_single_event_selects_nothing():
     for seed in range(8):
         rows = table(40, seed=seed).drop_columns("y").append_column("y", [np.arange(40) == 0])

@@ -1,7 +1,7 @@
 """Choosing columns on one set of rows."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -39,9 +39,11 @@ class Choice:
     """The columns that meet some constraints on some rows, and what was tried on the way."""
 
     def __init__(self, task: Task, rows: TrainingRows, bins: Array, asked: Constraints) -> None:
-        self.rows, self.asked, self._task = rows, asked, task
+        self.rows, self._task = rows, task
         self.booster = Booster(rows, bins)
         self._order, self.pairs = most_promising_first(self.booster)
+        # In a small table, a column can stand out by luck.
+        self.asked = replace(asked, suspects=[column for column in asked.suspects if column in self.related])
         self.fold_scores: Callable[[Sequence[int]], list[float]] = (
             Estimator(asked.scorer, rows).fold_scores
             if isinstance(asked.scorer, Model)

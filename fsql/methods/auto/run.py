@@ -145,7 +145,8 @@ def _outcome(choice: Choice, screened: Screened) -> Outcome:
         }
         for size, columns in sorted(best.items())
     }
-    warnings = [f"`{name}` is suspect: {audited[name].note}." for name in screened.suspects]
+    suspects = [names[column] for column in choice.asked.suspects]
+    warnings = [f"`{name}` is suspect: {audited[name].note}." for name in suspects]
     if warnings:
         rest = choice.score([column for column in shares if column not in choice.asked.suspects])
         warnings[-1] += f" Without suspects, the chosen columns score {rest:.3f}."
