@@ -98,13 +98,12 @@ class ScoreGrid:
         segment = self.segment_of_rows
         records = self.records.ravel() if len(segment) == self.records.size else self.records[self.filled()]
         rows, skipped, sampled_from = (
-            pa.array(self.each(name), pa.int64()).take(segment)
-            for name in ("rows", "rows_skipped", "sampled_from")
+            np.array(self.each(name), float)[segment] for name in ("rows", "rows_skipped", "sampled_from")
         )
         first_rows = np.searchsorted(segment, np.arange(len(self.keys)))
         columns = {name: records[name] for name in RECORD.names or ()} | {
             "rank": np.arange(1, len(records) + 1) - first_rows[segment],
-            "n": np.where(np.isnan(records["n"]), rows.to_numpy(), records["n"]),
+            "n": np.where(np.isnan(records["n"]), rows, records["n"]),
             "n_skipped": skipped,
             "sampled_from": sampled_from,
         }

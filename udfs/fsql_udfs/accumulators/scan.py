@@ -113,7 +113,8 @@ class Scan:
     def name_segments(self, groups: pa.Table | pa.RecordBatch) -> None:
         """Say which adopted segment is which: the first column has its number, and the others its key."""
         adopted = [states.addresses_of(headers)[:: len(self.features)] for headers in self._headers]
-        groups = groups.filter(np.isin(as_numbers(groups.column(0)), np.concatenate([[], *adopted])))
+        known = np.isin(as_numbers(groups.column(0)), np.concatenate([[], *adopted]))
+        groups = groups if known.all() else groups.filter(known)  # `filter` imports a slow module
         numbers = as_numbers(groups.column(0)).astype(np.int64)
         keys = segment_keys(groups.remove_column(0)) if self.by else [()] * len(numbers)
         named = dict(zip(keys, numbers.tolist(), strict=True))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pyarrow.compute as pc
 
 from fsql_udfs.common.arrays import Ints
 from fsql_udfs.common.values import to_python

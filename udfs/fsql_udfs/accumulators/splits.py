@@ -9,7 +9,7 @@ from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pyarrow.compute as pc
 
 from fsql_udfs.common.arrays import Array
 from fsql_udfs.common.kinds import as_numbers, kind_of
