@@ -7,7 +7,10 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+
+lazy from joblib import parallel_config
 
 import fsql
 
@@ -62,3 +65,14 @@ def alone(code):
         [sys.executable, "-c", code + report], cwd=Path(__file__).parent, stdout=subprocess.PIPE, check=True
     )
     return time.perf_counter() - start, int(done.stdout.split()[-1]) / 1024
+
+
+def with_mlxtend():
+    """A context in which mlxtend's searches run, also in its workers."""
+    _mend_mlxtend()
+    return parallel_config("loky", initializer=_mend_mlxtend)
+
+
+def _mend_mlxtend():
+    """mlxtend 0.25 compares versions as text, and so takes scikit-learn 1.10 for older than 1.4."""
+    import_module("mlxtend.feature_selection.utilities").sklearn_version = "1.7"

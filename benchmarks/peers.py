@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from fast_select import CFS, ReliefF, mRMR
+from harness import with_mlxtend
 from mlxtend.feature_selection import ExhaustiveFeatureSelector, SequentialFeatureSelector
 from scipy import sparse
 from skfeature.function.information_theoretical_based import CMIM, FCBF, JMI
@@ -214,7 +215,8 @@ def search(selector, job, **options):
     groups = [some.tolist() for some in job.groups.values()]
     x = x.toarray() if sparse.issparse(x) else x  # mlxtend takes no sparse matrix
     options |= {"scoring": job.scoring(), "cv": 5, "n_jobs": -1, "feature_groups": groups}
-    return selector(job.model(), **options).fit(x, job.y)
+    with with_mlxtend():
+        return selector(job.model(), **options).fit(x, job.y)
 
 
 def sequential(forward, floating):

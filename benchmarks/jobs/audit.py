@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from harness import Figure, database, timed
+from tables import digits
 
 import fsql
 from fsql.files import read_sql
@@ -17,8 +18,8 @@ def table(continuous):
     """Weak predictors, with a duplicate and a leak to find."""
     rng = np.random.default_rng(0)
     label = rng.integers(0, 2, ROWS, dtype=np.int32)
-    draw = rng.standard_normal if continuous else lambda rows: rng.integers(0, 9, rows, dtype=np.int32)
-    columns = {f"x{i}": draw(ROWS) + label * (i % 5 == 0) for i in range(COLUMNS - 2)}
+    columns = {f"x{i}": rng.standard_normal(ROWS) + 0.3 * label * (i % 5 == 0) for i in range(COLUMNS - 2)}
+    columns = columns if continuous else {name: digits(x, rng) for name, x in columns.items()}
     day = rng.integers(0, 365, ROWS, dtype=np.int32)
     return pa.table({**columns, "copy": columns["x0"], "leak": 1 - label, "day": day, "label": label})
 

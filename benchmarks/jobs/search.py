@@ -2,7 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
-from harness import Comparison, Figure, alone, database, timed
+from harness import Comparison, Figure, alone, database, timed, with_mlxtend
 from mlxtend.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import KFold
@@ -31,11 +31,10 @@ def compare(job, estimator, scoring, target, rows=50_000, columns=50, k=10, forw
     client = fsql.Client(database(t=pa.table({f"x{j}": x[:, j] for j in range(columns)} | {"y": y})))
     shared = {"estimator": estimator, "scoring": scoring, "cv": KFold(5, shuffle=True, random_state=0)}
     seconds, ours = timed(lambda: client.select("t", "y", "sfs" if forward else "sbs", k=k, **shared))
-    SequentialFeatureSelector(k_features=1, n_jobs=-1, **shared).fit(
-        x[:500, :4], y[:500]
-    )  # starts its workers
     peer = SequentialFeatureSelector(k_features=k, forward=forward, n_jobs=-1, **shared)
-    peer_seconds, _ = timed(lambda: peer.fit(x, y), repeats=1, warm=False)
+    with with_mlxtend():
+        SequentialFeatureSelector(n_jobs=-1, **shared).fit(x[:500, :4], y[:500])  # starts its workers
+        peer_seconds, _ = timed(lambda: peer.fit(x, y), repeats=1, warm=False)
     same_subset = set(ours.selected) == {f"x{j}" for j in peer.k_feature_idx_}
     same_scores = np.allclose(ours.subsets[k]["cv_scores"], peer.subsets_[k]["cv_scores"], atol=1e-4)
     title = f"{job}, {rows:,} rows, {k} of {columns} columns"
