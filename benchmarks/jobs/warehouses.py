@@ -77,7 +77,7 @@ def run_on(title, url, rows=ROWS):
             yield Comparison(
                 f"{job}, {rows:,} rows x {COLUMNS}", title, ours, "fetch and scikit-learn", theirs, 2, agree
             )
-    for times in (1, 4):
+    for times in (1, 2):  # more would pass the memory limit of the small Trino server
         source = " UNION ALL ".join(["SELECT * FROM numbers"] * times)
         _, peak = alone(f"import fsql; fsql.Client({url!r}).rank({source!r}, 'y', 'mi')")
         yield Figure(
