@@ -79,6 +79,22 @@ def test_every_method_that_samples_gives_the_clients_table(con, dropped, method)
 
 
 @pytest.mark.parametrize(
+    "method",
+    [
+        m.name
+        for m in METHODS
+        if m.reads in ("rows", "gram") and m.supervised and m.name != "univariate_logistic"
+    ],
+)
+def test_a_numeric_label_gives_the_clients_table(con, method):
+    """Least squares scans all rows, where a model of classes takes a sample."""
+    options = {"criterion": "scatter"} if method == "branch_and_bound" else {}
+    both(
+        con, "SELECT a, b, c, a + y AS z FROM t LIMIT 40000", method, target="z", k=2, max_rows=300, **options
+    )
+
+
+@pytest.mark.parametrize(
     ("label", "order", "options"),
     [
         ("a + b", "i", {"method": "ridge"}),
