@@ -58,9 +58,7 @@ class CommonOptions(DataOptions, total=False):
     """What every method takes: the above, a seed, and the keep rules."""
 
     seed: int | None
-    k: (
-        float | str | Sequence[int] | None
-    )  # a count or a share; a search also takes a range of sizes, or "best"
+    k: float | str | Sequence[int] | None  # a count or a share; for a search, also a range or "best"
     fraction: float | None
     threshold: float | None
     fdr: float | None
