@@ -10,8 +10,9 @@ import numpy as np
 
 from fsql_udfs.common.arrays import Array
 from fsql_udfs.common.layouts import MOST_WHOLE_NUMBERS as _MOST_LABELS
-from fsql_udfs.compiler.jit import Record, inlined, inner
-from fsql_udfs.compiler.memory import copy, record, resized
+from fsql_udfs.compiler.bits import bits_of, float_of
+from fsql_udfs.compiler.jit import Record, helper, inlined, inner
+from fsql_udfs.compiler.memory import Pointer, copy, record, resized, stack
 from fsql_udfs.kernels.input.keys import MISSING, WIDE
 
 # The sums are of each weight over the heaviest, so that no scale overflows.
@@ -97,6 +98,24 @@ def tally_weight(state: Record, label: int, weight: float) -> None:
         entry.fourths + share**4,
     )
     entry.fractional |= (weight != np.floor(weight)) | (weight >= WIDE)
+
+
+@helper(fastmath={"reassoc"})
+def tally_label(state: Record, label: int, labels: Pointer, weights: Pointer, count: int) -> None:
+    """`tally_weight`, in SIMD lanes, for all rows with one label. Some must have a positive weight."""
+    greatest = fractional = 0
+    for i in range(count):  # positive doubles sort as their bits do
+        greatest = max(greatest, bits_of(weights[i]) * (labels[i] == label))
+    heaviest, total, squares, fourths = float_of(greatest), 0.0, 0.0, 0.0
+    for i in range(count):
+        weight = float_of(bits_of(weights[i]) * (labels[i] == label))
+        share = weight / heaviest
+        total, squares, fourths = total + share, squares + share**2, fourths + share**4
+        fractional |= weight != np.floor(weight)
+    entry = _tally_at(stack(TALLY_BYTES))
+    entry.heaviest, entry.sum, entry.squares, entry.fourths = heaviest, total, squares, fourths
+    entry.fractional = fractional | (heaviest >= WIDE)
+    _add_entry(_entry_for(state, label), entry)
 
 
 @inner

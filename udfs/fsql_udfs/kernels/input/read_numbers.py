@@ -95,6 +95,10 @@ def read_numbers(block: Record) -> None:
         return
     block.values = block.doubles
     out, low = float64s(block.values), float64s(block.remainders)
+    if layout >= layouts.NOTHING:  # NULL, or text
+        for i in range(rows):
+            out[i] = np.nan
+        return
     if layout == layouts.FLOAT64:
         _convert(float64s(data + 8 * start), out, rows)
     elif layout == layouts.FLOAT32:
@@ -114,8 +118,7 @@ def read_numbers(block: Record) -> None:
     elif layout != layouts.INT64 or not _convert_narrow(int64s(data + 8 * start), out, rows):
         wide = False
         for i in range(rows):
-            readable = layout < layouts.NOTHING and present(column, start + i)
-            out[i], low[i] = _rare_number(block, i) if readable else (np.nan, 0.0)
+            out[i], low[i] = _rare_number(block, i) if present(column, start + i) else (np.nan, 0.0)
             wide |= WIDE <= abs(out[i]) < np.inf
         block.wide = wide and column.divisor == 1
     if column.divisor != 1:

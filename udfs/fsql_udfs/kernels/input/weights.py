@@ -9,7 +9,7 @@ import numpy as np
 from fsql_udfs.common import layouts
 from fsql_udfs.compiler.bits import as_int
 from fsql_udfs.compiler.jit import Record, inlined, inner
-from fsql_udfs.compiler.memory import WORD, float64s, free, int64s, record, stack, uint16s
+from fsql_udfs.compiler.memory import WORD, Pointer, float64s, free, int64s, record, stack, uint16s
 from fsql_udfs.compiler.standalone import standalone
 from fsql_udfs.kernels.input.columns import BLOCK, BLOCK_ROWS, column_at, key_at, select_rows
 from fsql_udfs.kernels.input.groups import groups_at
@@ -17,7 +17,7 @@ from fsql_udfs.kernels.input.keys import MISSING, key_of
 from fsql_udfs.kernels.input.read_numbers import read_numbers
 from fsql_udfs.kernels.requests import INPUT
 from fsql_udfs.kernels.state import STATE_BYTES, state_at
-from fsql_udfs.kernels.tally import merge_tallies, tally_weight
+from fsql_udfs.kernels.tally import merge_tallies, tally_label, tally_weight
 
 WEIGHTS, weights_at = record(  # the weights lie behind it
     weights=np.int64,
@@ -81,11 +81,34 @@ def _label_key(rows: Record, label: Record, row: int) -> int:
 
 
 @inner
+def _tally_two_labels(state: Record, rows: Record, label: Record, weights: Pointer, count: int) -> bool:
+    """Tally a block quickly, if its rows with a weight have one or two labels. Returns whether they do."""
+    keys, least, greatest, others = int64s(stack(WORD * BLOCK_ROWS)), MISSING, -MISSING, 0
+    for i in range(count):
+        keys[i] = _label_key(rows, label, i)
+    for i in range(count):
+        counts = weights[i] > 0
+        least, greatest = (
+            min(least, keys[i] if counts else MISSING),
+            max(greatest, keys[i] if counts else -MISSING),
+        )
+    for i in range(count):
+        others += (weights[i] > 0) & (keys[i] != least) & (keys[i] != greatest)
+    if others or least > greatest:
+        return False
+    tally_label(state, least, keys, weights, count)
+    if greatest != least:
+        tally_label(state, greatest, keys, weights, count)
+    return True
+
+
+@inner
 def _tally_rows(rows: Record, label: Record, weights: int, summaries: int, order: int, count: int) -> None:
     """Tally some rows once, or the first rows if `order` is 0, and add that to each feature's summary."""
     local = state_at(stack(STATE_BYTES))
     local.tally = local.tallied = 0
-    for i in range(count):
+    done = not order and _tally_two_labels(local, rows, label, float64s(weights), count)
+    for i in range(0 if done else count):
         row = as_int(uint16s(order)[i]) if order else i
         if float64s(weights)[row] > 0:
             tally_weight(local, _label_key(rows, label, row), float64s(weights)[row])
