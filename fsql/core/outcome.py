@@ -33,3 +33,4 @@ class Outcome:
     selected: list[str] | None = None  # a method leaves this to the keep rules, unless it chooses for itself
     subsets: dict[int, dict[str, Any]] = field(default_factory=dict)  # size: features, score, cv_scores
     details: dict[str, Any] = field(default_factory=dict)  # anything else, as plain JSON
+    barred: frozenset[str] = frozenset()  # columns that no keep rule may select, such as leaks

@@ -138,6 +138,9 @@ def _rank_and_keep(request: Request, grid: ScoreGrid) -> ScoreGrid:
     records, outcomes = ranking.rank(grid.records), grid.outcomes
     kept = request.keep.apply(records, request.method.direction)
     if request.keep.rules:
+        for at, one in enumerate(outcomes):
+            if one.barred:
+                kept[at] &= [name not in one.barred for name in records["feature"][at]]
         outcomes = [one if one.selected is None else replace(one, selected=None) for one in outcomes]
     elif request.selecting:
         kept &= records["importance"] != 0

@@ -377,3 +377,11 @@ def test_madelon_keeps_only_planted_columns(reference_data):
     result = client.select(pq.read_table(reference_data / "madelon.parquet"), "label")
     assert len(result.selected) >= 5 and {int(name[1:]) for name in result.selected} <= planted
     assert result.validation["score"] > 0.9
+
+
+@pytest.mark.parametrize("rule", [{"fraction": 1.0}, {"threshold": 0}])
+def test_a_dropped_column_scores_0_and_no_rule_keeps_it(rule):
+    churn = fsql.datasets.churn(600)
+    result = fsql.Client().select(churn.append_column("leak", churn["label"]), "label", **rule)
+    assert result.scores["customer_id"] == result.scores["leak"] == 0
+    assert "tenure" in result.selected and not {"customer_id", "leak"} & set(result.selected)

@@ -128,7 +128,7 @@ def _outcome(choice: Choice, screened: Screened) -> Outcome:
     ranking = [
         FeatureScore(
             name,
-            None if name in screened.dropped else score_of.get(name, 0.0),
+            score_of.get(name, 0.0),
             merit=len(order) - place,
             importance=score_of.get(name, 0.0) / greatest,
             constant=name in constant,
@@ -160,6 +160,5 @@ def _outcome(choice: Choice, screened: Screened) -> Outcome:
             "Some chosen sparse features do not beat chance. They were screened on all rows, "
             "so the held-out score is too good."
         )
-    return screened.rows.outcome(
-        ranking, selected=list(score_of), subsets=subsets, details={"warnings": warnings}
-    )
+    found = screened.rows.outcome(ranking, subsets=subsets, details={"warnings": warnings})
+    return replace(found, selected=list(score_of), barred=frozenset(screened.dropped))
