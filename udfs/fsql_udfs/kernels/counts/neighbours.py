@@ -42,6 +42,15 @@ def _place_of(bucket: int) -> int:
 
 
 @inner
+def _halved(mass: Floats) -> Floats:
+    """The weights of buckets that are twice as wide."""
+    halved = np.empty(len(mass) // 2)
+    for place in range(len(halved)):
+        halved[place] = mass[2 * place] + mass[2 * place + 1]
+    return halved
+
+
+@inner
 def _crowded(mass: Floats) -> Bools:
     """For each run of 32 buckets, whether a heavy one is in or beside it. Later rows may gather there too."""
     limit, crowded = 8 * mass.sum() / FINEST, np.zeros(len(mass) >> _NEARBY_BITS, np.bool_)
@@ -61,9 +70,9 @@ def add_up_neighbours(state: Record) -> None:
         mass[_place_of(keys[at + X] >> shift)] += weights[at + WEIGHT] * (keys[at + X] != MISSING)
     if np.count_nonzero(mass) <= FINEST:
         return
-    coarser, halved = 0, mass[::2] + mass[1::2]
+    coarser, halved = 0, _halved(mass)
     while np.count_nonzero(halved) > FINEST:
-        mass, halved, coarser = halved, halved[::2] + halved[1::2], coarser + 1
+        mass, halved, coarser = halved, _halved(halved), coarser + 1
     end, bits, crowded = WIDTH, shift + coarser, _crowded(mass)
     for at in range(WIDTH, words, WIDTH):
         x, y, weight = keys[at + X], keys[at + Y], weights[at + WEIGHT]
